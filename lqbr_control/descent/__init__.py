@@ -1,0 +1,1 @@
+"""Step control and the solver's status, shared by every optimizer."""

@@ -1,0 +1,17 @@
+"""Why an optimizer stopped."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    """An integer, so that compiled loops can return it; it prints as its lower-case name."""
+
+    CONVERGED = 0
+    MAX_ITERATIONS = 1
+    OUT_OF_TIME = 2
+    NO_PROGRESS = 3  # no step lowered the cost, however strongly damped
+    NOT_FINITE = 4  # the first policy diverges, or the problem holds NaN
+    INTERRUPTED = 5
+
+    def __str__(self) -> str:
+        return self.name.lower()

@@ -1,0 +1,1 @@
+"""CasADi graphs and Numba loops as machine code for this CPU, and their disk cache."""

@@ -1,0 +1,24 @@
+"""The CPU that code is compiled for."""
+
+import functools
+import os
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+
+
+class Target(NamedTuple):
+    triple: str
+    cpu: str
+    features: str
+    lanes: int  # doubles in a vector register
+
+
+@functools.cache
+def host() -> Target:
+    """This CPU, or the lesser one that Numba's own variables name, so that both compilers agree."""
+    cpu = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
+    features = os.environ.get("NUMBA_CPU_FEATURES", llvm.get_host_cpu_features().flatten())
+    present = features.split(",")
+    lanes = 8 if "+avx512f" in present else 4 if "+avx" in present else 2
+    return Target(llvm.get_process_triple(), cpu, features, lanes)

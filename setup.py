@@ -1,0 +1,43 @@
+from glob import glob
+
+from setuptools import find_packages, setup
+
+PACKAGE = "lqbr_control"
+MESSAGES = ["sensor", "std", "trajectory", "geometry", "diagnostic"]
+
+setup(
+    name=PACKAGE,
+    packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
+    package_data={PACKAGE: ["py.typed"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
+        (f"share/{PACKAGE}", ["package.xml"]),
+        *((f"share/{PACKAGE}/{name}", glob(f"{name}/*.*")) for name in ("config", "urdf")),
+    ],
+    install_requires=[
+        "casadi>=3.6.5",
+        "llvmlite>=0.44",
+        "mujoco>=3.2",
+        "numba>=0.61",
+        "numpy>=1.26",
+        "pin>=3",
+        "platformdirs>=2.5",
+        "pyyaml>=6",
+        "rich>=13",
+        "scipy>=1.11",
+        "threadpoolctl>=3",
+    ],
+    extras_require={
+        # On a robot, rclpy and the messages come from the ROS install instead.
+        "ros": ["ros-rclpy[fastrtps]", "ros-std-srvs", *(f"ros-{name}-msgs" for name in MESSAGES)],
+    },
+    entry_points={
+        "console_scripts": [
+            "lqbr = lqbr_control.cli.main:main",
+            "policy_server = lqbr_control.ros.main:policy_server",
+            "controller = lqbr_control.ros.main:controller",
+            "state_estimator = lqbr_control.ros.main:state_estimator",
+            "mujoco_plant = lqbr_control.ros.main:mujoco_plant",
+        ],
+    },
+)
