@@ -1,0 +1,104 @@
+"""CasADi expressions compiled to a vector function for this CPU."""
+
+import ctypes
+import functools
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import casadi as ca
+import llvmlite.binding as llvm
+import numpy as np
+
+from lqbr_control.kernels import cache, emit, program
+from lqbr_control.kernels.ports import Layout, Port
+from lqbr_control.kernels.target import host
+
+ALIGNMENT = 64  # bytes: a cache line, and the widest vector
+
+# Machine code lives as long as its engine, and compiled loops hold bare addresses.
+_engines: dict[Path, llvm.ExecutionEngine] = {}
+
+
+class Kernel:
+    """Evaluates `outputs` from `inputs` on `width` lanes at once; by default, all that fit.
+
+    It takes one float64 buffer a port, inputs first. No output may overlap an input. Structural
+    zeros of an output in lanes are not written, so that a sparse result costs only its entries.
+    """
+
+    def __init__(
+        self, name: str, inputs: Sequence[Port], outputs: Sequence[Port], width: int | None = None
+    ) -> None:
+        self.width = width or host().lanes
+        self._ports = [*inputs, *outputs]
+        function = ca.Function(
+            "kernel",
+            [port.column for port in inputs],
+            [ca.densify(p.column) if p.layout is Layout.ROWS else p.column for p in outputs],
+        )
+        path = cache.entry(
+            function.serialize(),
+            [port.layout.value for port in self._ports],
+            self.width,
+            ca.__version__,
+            [
+                cache.source_digest(str(file))
+                for file in (emit.__file__, program.__file__, __file__)
+            ],
+        )
+        if path not in _engines:
+            code = cache.load(path)
+            if code is None:
+                cache.progress.info("Compiling %s (%d operations)", name, function.n_nodes())
+                steps = program.Program(function).steps
+                code = _object_code(emit.emit(steps, inputs, outputs, self.width))
+                cache.store(path, code)
+            _engines[path] = _link(code)
+        self.address: int = _engines[path].get_function_address(emit.ENTRY)
+
+    def bind(self, *buffers: np.ndarray) -> Callable[[], None]:
+        """Check the buffers once, and return a call that costs under a microsecond."""
+        for port, buffer in zip(self._ports, buffers, strict=True):
+            size = port.column.numel() * (1 if port.layout is Layout.SHARED else self.width)
+            if buffer.dtype != np.float64 or not buffer.flags.c_contiguous or buffer.size != size:
+                raise ValueError(f"Expected {size} contiguous doubles, got {buffer.shape}.")
+        # PYFUNCTYPE keeps the GIL: handing it over would cost more than the call.
+        function = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * len(buffers))(self.address)
+        return functools.partial(function, *(b.ctypes.data_as(ctypes.c_void_p) for b in buffers))
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    spare = np.zeros(size + ALIGNMENT // 8)
+    start = -spare.ctypes.data % ALIGNMENT // 8
+    return spare[start : start + size].reshape(shape)
+
+
+def padded(count: int, width: int) -> int:
+    """The least multiple of `width` that holds `count`."""
+    return -(-count // width) * width
+
+
+def _target_machine() -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = host()
+    # Position-independent code reaches its constants in one instruction.
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+def _object_code(ir: str) -> bytes:
+    module = llvm.parse_assembly(ir)
+    module.triple = host().triple
+    return _target_machine().emit_object(module)
+
+
+def _link(code: bytes) -> llvm.ExecutionEngine:
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return engine

@@ -1,0 +1,63 @@
+"""Each case runs in fresh processes, since code that is loaded never reads the disk again."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import pytest
+
+PROGRAM = """
+import logging, sys
+import casadi as ca, llvmlite, numba
+from lqbr_control.descent.damping import update_damping
+from lqbr_control.kernels.function import CompiledFunction
+logging.basicConfig(level="INFO", stream=sys.stdout, format="%(message)s")
+mass = 2.0
+exec(sys.argv[1])
+x = ca.SX.sym("x")
+print(CompiledFunction("model", [x], [mass * x])(3.0)[0][0], update_damping(1.0, 4.0, -1.0, 0.0)[0])
+"""
+
+
+def start(folder, change="", **environment):
+    environment = {**os.environ, "LQBR_CACHE_DIR": str(folder), **environment}
+    command = [sys.executable, "-c", PROGRAM, change]
+    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
+
+
+def outcome(process):
+    """How many things were compiled, and the answers."""
+    output = process.communicate()[0]
+    assert process.returncode == 0
+    return output.count("Compiling"), output.splitlines()[-1]
+
+
+def test_code_is_reused_until_the_model_or_a_library_changes(tmp_path):
+    assert outcome(start(tmp_path)) == (2, "6.0 4.0")
+    assert outcome(start(tmp_path)) == (0, "6.0 4.0")
+    assert outcome(start(tmp_path, "mass += 2**-50")) == (1, f"{6 + 3 * 2**-50} 4.0")
+    assert outcome(start(tmp_path, "ca.__version__ = numba.__version__ = '9'")) == (2, "6.0 4.0")
+    assert outcome(start(tmp_path, "llvmlite.__version__ = '9'")) == (2, "6.0 4.0")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 CPU")
+def test_another_cpu_gets_its_own_code(tmp_path):
+    outcome(start(tmp_path))
+    older = start(tmp_path, NUMBA_CPU_NAME="x86-64", NUMBA_CPU_FEATURES="")
+    assert outcome(older) == (2, "6.0 4.0")
+
+
+def test_writers_at_once_and_truncated_files_do_no_harm(tmp_path):
+    writers = [start(tmp_path) for _ in range(3)]
+    assert {outcome(writer)[1] for writer in writers} == {"6.0 4.0"}
+    assert len(list(tmp_path.iterdir())) == 2
+    for entry in tmp_path.iterdir():
+        entry.write_bytes(entry.read_bytes()[:-100])
+    assert outcome(start(tmp_path)) == (2, "6.0 4.0")
+    assert outcome(start(tmp_path)) == (0, "6.0 4.0")
+
+
+def test_an_unusable_cache_folder_only_costs_time(tmp_path):
+    (tmp_path / "file").touch()
+    assert outcome(start(tmp_path / "file" / "cache")) == (2, "6.0 4.0")
