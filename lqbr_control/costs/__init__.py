@@ -1,0 +1,1 @@
+"""Costs and constraints, each written once as a CasADi expression."""

@@ -1,0 +1,73 @@
+"""A cost: the sum of stage terms L(x, u) over the knots, plus end terms Lf(x)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import casadi as ca
+
+from lqbr_control.kernels.inputs import Inputs
+
+
+class Term(Protocol):
+    @property
+    def value(self) -> ca.SX: ...
+
+    def expansion(self, point: ca.SX) -> tuple[ca.SX, ca.SX]:
+        """The gradient in `point`, and the curvature that a Gauss-Newton step uses."""
+        ...
+
+
+@dataclass(frozen=True)
+class Squares:
+    """r' W r / 2. The weight is one number, one a residual, or a symmetric matrix."""
+
+    residual: ca.SX
+    weight: ca.SX
+
+    @property
+    def value(self) -> ca.SX:
+        return ca.dot(self.residual, self._matrix @ self.residual) / 2
+
+    def expansion(self, point: ca.SX) -> tuple[ca.SX, ca.SX]:
+        jacobian = ca.jacobian(self.residual, point)
+        weighted = self._matrix @ jacobian
+        return weighted.T @ self.residual, jacobian.T @ weighted
+
+    @property
+    def _matrix(self) -> ca.SX:
+        weight = ca.SX(self.weight)
+        return ca.diag(weight * ca.SX.ones(self.residual.numel())) if weight.is_column() else weight
+
+
+@dataclass(frozen=True)
+class Smooth:
+    """Any twice-differentiable expression; its curvature is its Hessian."""
+
+    value: ca.SX
+
+    def expansion(self, point: ca.SX) -> tuple[ca.SX, ca.SX]:
+        hessian, gradient = ca.hessian(self.value, point)
+        return gradient, hessian
+
+
+@dataclass
+class Cost:
+    """Terms over a plant's x, u and parameters, and over run-time inputs of their own."""
+
+    stage: list[Term] = field(default_factory=list)
+    end: list[Term] = field(default_factory=list)
+    weights: Inputs = field(default_factory=Inputs)  # the same at every knot
+    reference: Inputs = field(default_factory=Inputs)  # one set a knot
+
+
+def total(terms: Sequence[Term]) -> ca.SX:
+    return sum((term.value for term in terms), ca.SX(0))
+
+
+def expansion(terms: Sequence[Term], point: ca.SX) -> tuple[ca.SX, ca.SX]:
+    size = point.numel()
+    gradient, curvature = ca.SX(size, 1), ca.SX(size, size)
+    for slope, bend in (term.expansion(point) for term in terms):
+        gradient, curvature = gradient + slope, curvature + bend
+    return gradient, curvature

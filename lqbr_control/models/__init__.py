@@ -1,0 +1,1 @@
+"""URDF to Pinocchio to a symbolic plant."""

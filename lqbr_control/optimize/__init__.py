@@ -1,0 +1,1 @@
+"""Rollouts, sweeps and constraints for nonlinear plants."""

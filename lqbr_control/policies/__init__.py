@@ -1,0 +1,1 @@
+"""Policy structures, each written once as a CasADi expression."""
