@@ -12,6 +12,7 @@ class Status(IntEnum):
     NO_PROGRESS = 3  # no step lowered the cost, however strongly damped
     NOT_FINITE = 4  # the first policy diverges, or the problem holds NaN
     INTERRUPTED = 5
+    UNSTABLE = 6  # the discounted cost is finite, but the loop is not stable
 
     def __str__(self) -> str:
         return self.name.lower()

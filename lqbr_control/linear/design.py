@@ -1,0 +1,132 @@
+"""LQBR: linear dynamics, quadratic cost, and a policy u = -K y that is bilinear in K and x."""
+
+from numbers import Real
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from lqbr_control.descent.status import Status
+from lqbr_control.errors import ProblemError
+from lqbr_control.linear import assembly, matrices, plants
+from lqbr_control.linear.conditions import require_charged_inputs
+from lqbr_control.linear.continuation import worst_growth
+from lqbr_control.linear.following import ExplicitModel, ImplicitModel
+from lqbr_control.linear.restarts import Effort, minimize
+from lqbr_control.linear.result import LinearDesign, Solved
+from lqbr_control.linear.riccati import riccati_gain
+
+USUAL = Effort()
+USAGE = (
+    "Call lqbr(A, B, Q, R[, N]) or lqbr(plant, Q, R[, N]), where plant is a state-space object or a "
+    "list of them, and give everything else by name, such as C=C."
+)
+
+
+def lqbr(
+    *arguments: Any,
+    Q: ArrayLike | None = None,
+    R: ArrayLike | None = None,
+    N: ArrayLike | None = None,
+    C: ArrayLike | None = None,
+    dt: float | None = None,
+    discrete: bool | None = None,
+    discount: float | None = None,
+    X0: ArrayLike | None = None,
+    W: ArrayLike | None = None,
+    V: ArrayLike | None = None,
+    S: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    order: int = 0,
+    follow: ImplicitModel | ExplicitModel | None = None,
+    K0: ArrayLike | None = None,
+    restarts: int | None = None,
+    seed: int = USUAL.seed,
+    tolerance: float = USUAL.tolerance,
+    max_iterations: int = USUAL.max_iterations,
+) -> LinearDesign:
+    """Find the K of u = -K y that minimizes the expected sum or integral of x'Qx + 2 x'Nu + u'Ru.
+
+        lqbr(A, B, Q, R[, N], ...)
+        lqbr(plant, Q, R[, N], ...)    # a python-control or SciPy StateSpace, or a LinearModel
+        lqbr([plant, ...], Q, R[, N], weights=..., ...)    # one gain for several models
+
+    Args:
+        C: The sensors, y = C x + v. By default the plant's own, or else the whole state.
+        dt, discrete: A period, or `discrete=True`, for discrete time. By default the plant's own.
+        discount: A factor per step, or in continuous time a rate in 1/s.
+        X0: E[x0 x0'], the identity by default.
+        W, V, S: E[ww'] of the process noise, E[vv'] and E[wv']; intensities in continuous time.
+        mask: 1 for each free entry of K, and 0 for each that must be zero.
+        weights: Each model's share of the cost, equal by default.
+        order: The number of states of a dynamic compensator.
+        follow: A reference model, whose error is added to the cost.
+        K0: A first gain, stabilizing or not.
+        restarts: Random starts. By default none after a stabilizing K0, else up to 32.
+        seed: Makes the random starts repeatable.
+        tolerance: The relative decrease that a Newton step must promise for descent to go on.
+        max_iterations: The most steps in one descent.
+
+    Raises:
+        ProblemError: The input is wrong, or no stabilizing gain was found.
+    """
+    systems, costs = _split_arguments(arguments, [Q, R, N])
+    period = plants.sample_time(systems, dt, discrete)
+    discrete = bool(period)
+    models = plants.stack_models(systems, C, discrete)
+    decay = assembly.decay_rate(discount, discrete)
+    plant = assembly.assemble(models, weights, discrete, decay, costs, (X0, W, V, S))
+    if follow is not None:
+        if not isinstance(follow, ImplicitModel | ExplicitModel):
+            raise ProblemError("follow must be an ImplicitModel or an ExplicitModel.")
+        plant = follow.apply(plant, models.sizes[0])
+    room = matrices.MOST_STATES - len(plant.Q)
+    if room < 0:
+        raise ProblemError(f"The limit is {matrices.MOST_STATES} states. Reduce the model first.")
+    order = assembly.whole_number("order", order, room)
+    problem = loop = assembly.structured(plant, order, mask, V is not None)
+    if not (discrete or matrices.is_definite(plant.R)):
+        require_charged_inputs(plant if order else loop)
+    if decay:
+        plant, problem = plant.discounted(decay), loop.discounted(decay)
+    effort = _effort(restarts, seed, tolerance, max_iterations)
+
+    if K0 is not None:
+        first = matrices.matrix("K0", K0, *loop.mask.shape, assembly.PER_GAIN)
+        best = minimize(problem, first, True, effort)
+    else:
+        is_lqg = order > 0 and mask is None and len(systems) == 1
+        best = minimize(problem, riccati_gain(plant, order), is_lqg, effort)
+    status = Status.UNSTABLE if decay and worst_growth(loop, best.K) > -1e-11 else best.status
+    best.K.setflags(write=False)  # the diagnostics are computed from it later
+    solved = Solved(plant, loop, models.sizes, best.solutions)
+    return LinearDesign(best.K, best.cost, status, best.iterations, period, solved)
+
+
+def _split_arguments(arguments: tuple, named: list) -> tuple[list, tuple]:
+    """The models and (Q, R, N), from either form of the call."""
+    if arguments and plants.is_plant(arguments[0]):
+        first, rest = arguments[0], arguments[1:]
+        systems = list(first) if isinstance(first, list | tuple) else [first]
+    elif len(arguments) >= 2:
+        systems, rest = [plants.LinearModel(arguments[0], arguments[1])], arguments[2:]
+    else:
+        raise ProblemError(USAGE)
+    for index, value in enumerate(rest):
+        if index > 2 or named[index] is not None:
+            raise ProblemError(USAGE)
+        named[index] = value
+    if named[0] is None or named[1] is None:
+        raise ProblemError(f"The weights Q and R are both needed. {USAGE}")
+    return systems, tuple(named)
+
+
+def _effort(restarts: Any, seed: Any, tolerance: Any, max_iterations: Any) -> Effort:
+    if not (isinstance(tolerance, float | Real) and 0 <= float(tolerance) < 1):
+        raise ProblemError(f"tolerance must be at least 0 and below 1: got {tolerance!r}.")
+    return Effort(
+        None if restarts is None else assembly.whole_number("restarts", restarts),
+        assembly.whole_number("seed", seed),
+        float(tolerance),
+        assembly.whole_number("max_iterations", max_iterations, 10**9),
+    )
