@@ -12,7 +12,7 @@ from lqbr_control.linear.plants import Models, model_weights
 from lqbr_control.linear.problem import Problem
 
 PER_STATE = "a row and a column for each state"
-PER_GAIN = "a row for each input and a column for each sensor, then one of each for every compensator state"
+PER_GAIN = "a row for each input, a column for each sensor, and both for each compensator state"
 
 
 def whole_number(name: str, value: Any, most: float = math.inf) -> int:
@@ -20,6 +20,11 @@ def whole_number(name: str, value: Any, most: float = math.inf) -> int:
         limit = "0 or more" if most == math.inf else f"from 0 to {most}"
         raise ProblemError(f"{name} must be a whole number, {limit}: got {value!r}.")
     return int(value)
+
+
+def gain_matrix(name: str, value: Any, problem: Problem) -> np.ndarray:
+    rows, columns = problem.mask.shape
+    return matrices.matrix(name, value, rows, columns, PER_GAIN)
 
 
 def decay_rate(discount: Any, discrete: bool) -> float:
@@ -38,7 +43,7 @@ def decay_rate(discount: Any, discrete: bool) -> float:
 def assemble(
     models: Models, weights: Any, discrete: bool, decay: float, costs: tuple, noises: tuple
 ) -> Problem:
-    """The static problem for costs (Q, R, N) and noises (X0, W, V, S), with undiscounted A and B."""
+    """The static problem for costs (Q, R, N) and noises (X0, W, V, S); A and B undiscounted."""
     (Q, R, N), (X0, W, V, S) = costs, noises
     n, (count, largest, m), p = models.sizes[0], models.B.shape, models.C.shape[1]
     Q = matrices.weight("Q", Q, n, PER_STATE)
@@ -68,7 +73,7 @@ def assemble(
         name + " S V", S, W, V, "a row for each state, a column for each sensor"
     )
     if decay:
-        # The discounted total: noise acts for the discounted duration, in discrete time a step late.
+        # In the total, noise acts for the discounted duration; in discrete time, w a step late.
         duration = -1 / math.expm1(-2 * decay) if discrete else 0.5 / decay
         late = math.exp(-decay) if discrete else 1.0
         W, V, S = (
@@ -90,7 +95,7 @@ def structured(problem: Problem, order: int, mask: Any, noisy: bool) -> Problem:
     if order:
         problem = problem.extended(np.zeros((order, order)), driven=True, measured=True)
     if mask is not None:
-        mask = matrices.matrix("mask", mask, *problem.mask.shape, PER_GAIN)
+        mask = gain_matrix("mask", mask, problem)
         if (mask * (mask - 1)).any() or not mask.any():
             raise ProblemError(
                 "mask must hold 1 for a free gain and 0 for the rest, and free at least one."
@@ -101,8 +106,9 @@ def structured(problem: Problem, order: int, mask: Any, noisy: bool) -> Problem:
         mask = problem.mask * ~np.outer(problem.R.diagonal() > 0, problem.V.diagonal() > 0)
         if not mask.any():
             raise ProblemError(
-                "In continuous time, a static gain passes the white sensor noise V to the inputs at "
-                "infinite cost. Filter it with a compensator (order=1 or more), or use discrete time."
+                "In continuous time, a static gain passes the white sensor noise V to the inputs "
+                "at infinite cost. Filter it with a compensator (order=1 or more), or use "
+                "discrete time."
             )
         problem = problem._replace(mask=mask)
     return problem

@@ -1,4 +1,4 @@
-"""The conditions under which an optimal gain exists, and which mode, input or sensor breaks them."""
+"""The conditions for an optimal gain to exist, and which mode, input or sensor breaks them."""
 
 from collections.abc import Iterator
 
@@ -47,8 +47,8 @@ def require_stabilizable(problem: Problem, tolerance: float) -> None:
             )
         if mode := _hidden_mode(problem, A, C[sensors], tolerance):
             raise ProblemError(
-                f"{plant} is not stabilizable through its outputs: its {mode} is not stable, and is "
-                f"not detectable, as no sensor{masked} sees it. Add a sensor that does."
+                f"{plant} is not stabilizable through its outputs: its {mode} is not stable, and "
+                f"is not detectable, as no sensor{masked} sees it. Add a sensor that does."
             )
 
 
@@ -97,10 +97,12 @@ def unmet_conditions(problem: Problem) -> Iterator[str]:
             problem.Q - problem.N @ R_inverse @ problem.N.T,
         )
         charge[abs(charge) < 1e-12 * abs(problem.Q)] = 0.0
-        if mode := _hidden_mode(problem, drift, charge, 1e-10):
+        # A compensator that the user appended by hand is uncharged on purpose.
+        appended = not (problem.discrete or is_definite(problem.R))
+        if not appended and (mode := _hidden_mode(problem, drift, charge, 1e-10)):
             yield (
-                f"Q is not detectable{where}: the cost does not see the {mode}, so the optimum may "
-                "leave it barely stable. Give that state a weight."
+                f"Q is not detectable{where}: the cost does not see the {mode}, so an "
+                "optimum may not exist. Give that state a weight."
             )
         for sensor in _redundant_rows(np.hstack([C, problem.V])):
             yield (

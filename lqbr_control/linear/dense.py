@@ -1,6 +1,6 @@
 """Dense linear algebra for compiled code, on C-ordered float64 matrices.
 
-SciPy's BLAS and LAPACK are bound by symbol name: code that held their addresses could not be cached.
+SciPy's BLAS and LAPACK are bound by symbol name: code holding their addresses is not cached.
 """
 
 from typing import Any

@@ -17,8 +17,8 @@ from lqbr_control.linear.riccati import riccati_gain
 
 USUAL = Effort()
 USAGE = (
-    "Call lqbr(A, B, Q, R[, N]) or lqbr(plant, Q, R[, N]), where plant is a state-space object or a "
-    "list of them, and give everything else by name, such as C=C."
+    "Call lqbr(A, B, Q, R[, N]) or lqbr(plant, Q, R[, N]), where plant is a state-space object or "
+    "a list of them, and give everything else by name, such as C=C."
 )
 
 
@@ -92,7 +92,7 @@ def lqbr(
     effort = _effort(restarts, seed, tolerance, max_iterations)
 
     if K0 is not None:
-        first = matrices.matrix("K0", K0, *loop.mask.shape, assembly.PER_GAIN)
+        first = assembly.gain_matrix("K0", K0, loop)
         best = minimize(problem, first, True, effort)
     else:
         is_lqg = order > 0 and mask is None and len(systems) == 1

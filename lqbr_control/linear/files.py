@@ -34,8 +34,8 @@ def read_problem(path: Path) -> ProblemFile:
     if missing := [key for key in REQUIRED if key not in entries]:
         found = ", ".join(key for key in entries if not key.startswith("__")) or "nothing"
         raise ProblemError(
-            f"{path} has no {' or '.join(missing)}. It needs the matrices A, B, Q and R under those "
-            f"names, and holds {found}."
+            f"{path} has no {' or '.join(missing)}. It needs the matrices A, B, Q and R under "
+            f"those names, and holds {found}."
         )
     options: dict[str, Any] = {
         key: _matrix(key, entries[key]) for key in MATRICES if key in entries
@@ -59,7 +59,7 @@ def read_problem(path: Path) -> ProblemFile:
         options["discrete"] = time == "discrete"
     meant = {key.lower(): key for key in KEYS if key not in entries}
     notes = [
-        f"The file's {key!r} is ignored. If it is the problem's {meant[key.strip().lower()]}, name it so."
+        f"The file's {key!r} is ignored. If it means {meant[key.strip().lower()]}, name it so."
         for key in entries
         if key.strip().lower() in meant
     ]
@@ -134,7 +134,7 @@ def _is_empty(value: Any) -> bool:
 
 
 def _matrix(key: str, value: Any) -> np.ndarray:
-    """Rows and columns come back flat: writers turn one into the other, and the sizes tell which."""
+    """Rows and columns come back flat: writers confuse them, and the sizes tell which is meant."""
     array = numbers(key, value)
     return array.ravel() if array.ndim == 2 and 1 in array.shape else array
 

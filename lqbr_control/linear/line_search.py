@@ -2,7 +2,7 @@
 
 Along a step D the cost is rational in the length t: J(K + tD) = J + t slope + t^2 h(t), with a pole
 where the loop loses stability. A parabola fits that badly, a Pade approximant of h well, and each
-Taylor term of h takes one back substitution. In the notation of objective.py, with X(t) = sum X_k t^k:
+Taylor term of h takes one back substitution. As in objective.py, and with X(t) = sum X_k t^k:
 
     h_k = 2 <D, E X_{k+1} C'> + <D, left D C X_k C'>,    or <D, T[D]> for the second term at k = 0
     X_{k+1} = FORWARD(-B D Z_k' - Z_k D'B' + B D Y_{k-1} D'B')

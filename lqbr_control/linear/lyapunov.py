@@ -13,10 +13,10 @@ import math
 import numpy as np
 
 from lqbr_control.kernels.jit import compiled, compiled_allocating
-from lqbr_control.linear.dense import PLAIN, assign, fortran, multiply
+from lqbr_control.linear.dense import assign, fortran, multiply
 
 FORWARD, ADJOINT = 0, 1
-SCALE_ONLY, WITH_VECTORS = ord("S"), ord("V")
+SCALE_ONLY, WITH_VECTORS, UNSORTED = ord("S"), ord("V"), ord("N")
 # A pole this near the boundary, relative to the fastest pole, cannot be told from one on it.
 STABILITY_MARGIN = 1e-11
 
@@ -25,7 +25,7 @@ STABILITY_MARGIN = 1e-11
 def factorize(
     loop: np.ndarray, discrete: bool, L: np.ndarray, into: np.ndarray, back: np.ndarray
 ) -> bool:
-    """Fill L, into and back, each (2, n, n), and return whether `loop` is stable; it is destroyed."""
+    """Fill L, into and back, each (2, n, n), and return whether `loop` is stable. Destroys it."""
     n = loop.shape[0]
     T, vectors = L[FORWARD], back[FORWARD]
     spare, integers = np.empty((67, n)), np.empty((3, n), np.int32)
@@ -48,7 +48,8 @@ def factorize(
     # Fortran sees the transpose, so its upper Schur form is our lower one.
     fortran(
         "dgees",
-        (WITH_VECTORS, PLAIN, unused, n, T, n, unused, real, imaginary, vectors, n, work, 64 * n, pivots, info),
+        (WITH_VECTORS, UNSORTED, unused, n, T, n, unused, real, imaginary, vectors, n,
+         work, work.size, pivots, info),
     )  # fmt: skip
     abscissa, fastest = -math.inf, 1.0 if discrete else 0.0
     for i in range(n):

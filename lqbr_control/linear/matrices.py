@@ -1,4 +1,4 @@
-"""Checked copies of the user's matrices. The scans are compiled: a small design takes microseconds."""
+"""Checked copies of the user's matrices. NumPy's scans would outlast a small design."""
 
 import math
 from typing import Any
@@ -50,7 +50,8 @@ def matrix(
     shape = array.shape
     if shape != (rows or shape[0], columns or shape[1]) or array.size == 0:
         raise ProblemError(
-            f"{name} has shape {given}, but must be ({rows or 'any'}, {columns or 'any'}): {meaning}."
+            f"{name} has shape {given}, but must be ({rows or 'any'}, {columns or 'any'}): "
+            f"{meaning}."
         )
     if not _all_finite(array):
         i, j = np.argwhere(~np.isfinite(array))[0]
@@ -70,14 +71,15 @@ def weight(name: str, value: Any, size: int, meaning: str) -> np.ndarray:
     if fault == ASYMMETRIC:
         i, j = np.unravel_index(abs(array - array.T).argmax(), array.shape)
         raise ProblemError(
-            f"{name} is not symmetric: {name}[{i}, {j}] = {array[i, j]:.10g} but {name}[{j}, {i}] = "
-            f"{array[j, i]:.10g}. Correct the entry, or pass ({name} + {name}') / 2."
+            f"{name} is not symmetric: {name}[{i}, {j}] = {array[i, j]:.10g} but "
+            f"{name}[{j}, {i}] = {array[j, i]:.10g}. Correct the entry, or pass "
+            f"({name} + {name}') / 2."
         )
     if fault == INDEFINITE:
         values, vectors = np.linalg.eigh(array)
         raise ProblemError(
             f"{name} is not positive semidefinite: it has the eigenvalue {values[0]:.4g}, mostly "
-            f"along row {abs(vectors[:, 0]).argmax()}. Raise its diagonal or shrink the other entries."
+            f"along row {abs(vectors[:, 0]).argmax()}. Raise its diagonal or shrink the rest."
         )
     return array
 
@@ -96,8 +98,8 @@ def cross_weight(
     if _symmetrize(np.ascontiguousarray(joint)) != SOUND:
         raise ProblemError(
             f"{name} is too large for {a} and {b}: [{a} {name}; {name}' {b}] is not positive "
-            f"semidefinite (eigenvalue {np.linalg.eigvalsh(joint)[0]:.4g}). Shrink {name}, or raise "
-            f"{a} or {b}."
+            f"semidefinite (eigenvalue {np.linalg.eigvalsh(joint)[0]:.4g}). Shrink {name}, or "
+            f"raise {a} or {b}."
         )
     return cross
 

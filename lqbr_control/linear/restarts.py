@@ -116,8 +116,8 @@ def _explain_failure(problem: Problem, K: np.ndarray, starts: int) -> str:
     mode = conditions.describe_mode(complex(poles[model, index]), shapes[model, :, index])
     where = f" of model {model}" if len(poles) > 1 else ""
     return (
-        f"No stabilizing gain was found from {starts} starts: at best the closed loop's {mode}{where} "
-        "stays unstable or marginal. The plant may not be stabilizable through these outputs with "
-        "this structure. Add a sensor, free more gains, raise the compensator's order or restarts, "
-        "or give a stabilizing K0."
+        f"No stabilizing gain was found from {starts} starts: at best the closed loop's "
+        f"{mode}{where} stays unstable or marginal. The plant may not be stabilizable through "
+        "these outputs with this structure. Add a sensor, free more gains, raise the compensator's "
+        "order or restarts, or give a stabilizing K0."
     )

@@ -1,4 +1,4 @@
-"""What `lqbr` returns. The diagnostics cost more than a small design, so each waits until it is read."""
+"""What `lqbr` returns. Diagnostics cost more than a small design, so each waits to be read."""
 
 import math
 from dataclasses import dataclass, field
@@ -50,7 +50,7 @@ class LinearDesign:
 
     @cached_property
     def P(self) -> np.ndarray:
-        """The first model's cost to go, x' P x, over its states, the reference's and the compensator's."""
+        """The first model's cost to go, x'Px, where x ends with any reference and compensator."""
         P = self._solved.solutions[0, ADJOINT][self._own_states(0)]
         return (P + P.T) / 2
 

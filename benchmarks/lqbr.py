@@ -1,0 +1,161 @@
+"""LQBR against SciPy's BFGS with analytic gradients, from the same gain to the same cost.
+
+The peer minimizes log J, which suits it better than J, and is stopped by the first evaluation that
+comes within `SAME_COST` of the optimum. Ours is the public function, with its checks and defaults.
+"""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import geometric_mean
+from typing import Any
+
+import numpy as np
+from scipy import linalg, optimize
+from threadpoolctl import threadpool_limits
+
+from lqbr_control.linear import lqbr
+
+SAME_COST = 1e-6
+# (states, inputs, outputs)
+SIZES = [
+    (2, 1, 1),
+    (4, 2, 2),
+    (8, 2, 4),
+    (16, 3, 5),
+    (30, 3, 6),
+    (60, 4, 6),
+    (120, 4, 6),
+    (200, 4, 6),
+]
+UNSTABLE_LOG_COST = 1e3  # finite, so that the peer's line search can interpolate
+
+
+@dataclass(frozen=True)
+class Case:
+    """Identity weights and initial covariance; K0 = 0 is stabilizing."""
+
+    name: str
+    A: np.ndarray
+    B: np.ndarray
+    C: np.ndarray
+    discrete: bool
+
+
+def spring_chain(n: int, m: int, p: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Lightly damped masses in a row, with forces and sensors of position or speed along it."""
+    masses = n // 2
+    springs = random.uniform(0.5, 2.0, masses + 1)
+    stiffness = np.diag(springs[:-1] + springs[1:])
+    stiffness -= np.diag(springs[1:-1], 1) + np.diag(springs[1:-1], -1)
+    damping = 0.02 * (np.eye(masses) + stiffness)
+    A = np.block([[np.zeros_like(stiffness), np.eye(masses)], [-stiffness, -damping]])
+    driven = np.linspace(0, masses - 1, m).round().astype(int)
+    sensed = np.concatenate([masses + driven, driven])[:p]
+    return A, np.eye(n)[:, masses + driven], np.eye(n)[sensed]
+
+
+def random_plant(n: int, m: int, p: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Dense Gaussian matrices, shifted so that the slowest pole is at -0.05."""
+    A = random.normal(size=(n, n)) / math.sqrt(n)
+    A -= (np.linalg.eigvals(A).real.max() + 0.05) * np.eye(n)
+    return A, random.normal(size=(n, m)), random.normal(size=(p, n))
+
+
+def cases() -> list[Case]:
+    """Both families at every size, taking turns at discrete time."""
+    found = []
+    for index, (n, m, p) in enumerate(SIZES):
+        for turn, family in enumerate((spring_chain, random_plant)):
+            A, B, C = family(n, m, p, np.random.default_rng(n))
+            discrete = (index + turn) % 2 == 1
+            if discrete:
+                held = linalg.expm(0.1 * np.block([[A, B], [np.zeros((m, n + m))]]))
+                A, B = held[:n, :n].copy(), held[:n, n:].copy()
+            name = f"{family.__name__}_{n}_{'discrete' if discrete else 'continuous'}"
+            found.append(Case(name, A, B, C, discrete))
+    return found
+
+
+def cost_and_gradient(case: Case, K: np.ndarray) -> tuple[float, np.ndarray]:
+    F = K @ case.C
+    loop, identity = case.A - case.B @ F, np.eye(len(case.A))
+    poles = np.linalg.eigvals(loop)
+    if (abs(poles).max() - 1 if case.discrete else poles.real.max()) >= 0:
+        return math.inf, np.zeros_like(K)
+    if case.discrete:
+        P = linalg.solve_discrete_lyapunov(loop.T, identity + F.T @ F)
+        X = linalg.solve_discrete_lyapunov(loop, identity)
+        E = F - case.B.T @ P @ loop
+    else:
+        P = linalg.solve_continuous_lyapunov(loop.T, -identity - F.T @ F)
+        X = linalg.solve_continuous_lyapunov(loop, -identity)
+        E = F - case.B.T @ P
+    return float(np.trace(P)), 2 * E @ X @ case.C.T
+
+
+class _Reached(Exception):
+    """Ends the peer's run in the middle of a line search."""
+
+
+def bfgs(case: Case, K0: np.ndarray, target: float) -> tuple[np.ndarray, int]:
+    """The peer's gain, and how many evaluations it took."""
+    evaluations = 0
+
+    def objective(gains: np.ndarray) -> tuple[float, np.ndarray]:
+        nonlocal evaluations
+        evaluations += 1
+        cost, gradient = cost_and_gradient(case, gains.reshape(K0.shape))
+        if cost <= target:
+            raise _Reached(gains)
+        return min(math.log(cost), UNSTABLE_LOG_COST), gradient.ravel() / cost
+
+    try:
+        gains = optimize.minimize(objective, K0.ravel(), jac=True, options={"gtol": 1e-9}).x
+    except _Reached as reached:
+        gains = reached.args[0]
+    return gains.reshape(K0.shape), evaluations
+
+
+def _seconds(function: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def compare(case: Case, repeats: int) -> dict[str, Any]:
+    """Check both answers, then take the best of `repeats` interleaved runs of each."""
+    (n, m), p = case.B.shape, len(case.C)
+    Q, R, K0 = np.eye(n), np.eye(m), np.zeros((m, p))
+
+    def ours() -> Any:
+        return lqbr(case.A, case.B, Q, R, C=case.C, discrete=case.discrete, K0=K0)
+
+    design = ours()
+    cost = cost_and_gradient(case, design.K)[0]
+    target = cost * (1 + SAME_COST)
+    peer_gain, evaluations = bfgs(case, K0, target)
+    peer_cost = cost_and_gradient(case, peer_gain)[0]
+    # A peer that settles for less would be timed on another task; one that goes lower beats us.
+    if not all(math.isclose(x, cost, rel_tol=2 * SAME_COST) for x in (design.cost, peer_cost)):
+        raise RuntimeError(f"{case.name}: LQBR ends at {design.cost} and BFGS at {peer_cost}.")
+    runs = [(_seconds(ours), _seconds(lambda: bfgs(case, K0, target))) for _ in range(repeats)]
+    seconds, peer_seconds = map(min, zip(*runs, strict=True))
+    return {
+        "ratio": peer_seconds / seconds,
+        "seconds": seconds,
+        "peer_seconds": peer_seconds,
+        "iterations": design.iterations,
+        "peer_evaluations": evaluations,
+        "cost": cost,
+        "peer_cost": peer_cost,
+    }
+
+
+def run() -> dict[str, Any]:
+    """`ratio` is the geometric mean of the peer's time over ours, and `worst_ratio` the least."""
+    with threadpool_limits(1):
+        figures = {case.name: compare(case, max(2, 100 // len(case.A))) for case in cases()}
+    ratios = [figure["ratio"] for figure in figures.values()]
+    return {"ratio": geometric_mean(ratios), "worst_ratio": min(ratios), "cases": figures}

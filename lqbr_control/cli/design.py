@@ -1,0 +1,90 @@
+"""`lqbr design`: optimal output feedback for a linear plant."""
+
+import argparse
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lqbr_control.cli.report import Report
+
+if TYPE_CHECKING:
+    from lqbr_control.linear import LinearDesign
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "plant", type=Path, help="a .json, .mat or .npz file with A, B, Q, R and, if wanted, C"
+    )
+    parser.add_argument(
+        "--dt",
+        type=float,
+        help="the period of discrete A and B, in seconds (it does not discretize)",
+    )
+    parser.add_argument("--order", type=int, help="states of a dynamic compensator (default: none)")
+    parser.add_argument("--restarts", type=int, help="random starts (default: up to 32, by size)")
+    parser.add_argument("--seed", type=int, default=0, help="seed of the random starts")
+
+
+def run(arguments: argparse.Namespace) -> Report:
+    # Imported here so that `lqbr --help` does not wait for Numba.
+    from lqbr_control.linear import lqbr
+    from lqbr_control.linear.files import read_problem
+    from lqbr_control.linear.restarts import usual_restarts
+
+    A, B, options, notes = read_problem(arguments.plant)
+    # A file's K0 is only one more start: it may well lie beside a poor local minimum.
+    options["restarts"] = usual_restarts(math.isqrt(A.size))
+    if arguments.order is not None and arguments.order != options.get("order", 0):
+        options.pop("K0", None)
+    for name in ("dt", "order", "restarts", "seed"):
+        if getattr(arguments, name) is not None:
+            options[name] = getattr(arguments, name)
+    if "dt" not in options and "discrete" not in options:
+        notes.append(
+            "The file gives no time or dt, so the plant is taken to be in continuous time."
+        )
+    return report(lqbr(A, B, **options), notes)
+
+
+def report(design: "LinearDesign", notes: list[str]) -> Report:
+    """Every figure of a design, with these notes before its own. An unlimited margin is null."""
+    import numpy as np
+
+    def finite(value: float) -> float | None:
+        return value if math.isfinite(value) else None
+
+    def table(array: np.ndarray) -> str:
+        return np.array2string(array, precision=6, max_line_width=100, threshold=array.size)
+
+    margins, notes = design.margins, [*notes, *design.notes]
+    time = "discrete" if design.dt else "continuous"
+    values = {
+        "K": design.K,
+        "cost": design.cost,
+        "status": str(design.status),
+        "stable": design.stable,
+        "time": time,
+        "iterations": design.iterations,
+        "poles": np.column_stack([design.poles.real, design.poles.imag]),
+        "loss": finite(design.loss),
+        "margins": {
+            "gain": [finite(factor) for factor in margins.gain],
+            "phase": finite(margins.phase),
+            "delay": finite(margins.delay),
+        },
+        "notes": notes,
+    }
+    lines = [
+        f"status   {design.status!s} after {design.iterations} steps, in {time} time",
+        f"cost     {design.cost:.8g}, {design.loss:.2%} above full-state LQR",
+        f"margins  gain x{margins.gain[0]:.3g} to x{margins.gain[1]:.3g}, "
+        f"phase {margins.phase:.3g} degrees, "
+        f"delay {margins.delay:.3g} {'steps' if design.dt is True else 's'}",
+        f"K, for u = -K y\n{table(design.K)}",
+    ]
+    if design.compensator.A.size:
+        values["compensator"] = parts = design.compensator._asdict()
+        lines.append(f"compensator {'z+' if design.dt else 'dz/dt'} = A z + B y, u = C z + D y")
+        lines += [f"{name}\n{table(part)}" for name, part in parts.items()]
+    lines += [f"closed-loop poles\n{table(design.poles)}", *(f"Note: {note}" for note in notes)]
+    return Report(values, "\n".join(lines), ok=design.stable)
