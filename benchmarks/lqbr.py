@@ -81,17 +81,16 @@ def cases() -> list[Case]:
 def cost_and_gradient(case: Case, K: np.ndarray) -> tuple[float, np.ndarray]:
     F = K @ case.C
     loop, identity = case.A - case.B @ F, np.eye(len(case.A))
-    poles = np.linalg.eigvals(loop)
-    if (abs(poles).max() - 1 if case.discrete else poles.real.max()) >= 0:
-        return math.inf, np.zeros_like(K)
+    solve, sign = linalg.solve_continuous_lyapunov, -1
     if case.discrete:
-        P = linalg.solve_discrete_lyapunov(loop.T, identity + F.T @ F)
-        X = linalg.solve_discrete_lyapunov(loop, identity)
-        E = F - case.B.T @ P @ loop
-    else:
-        P = linalg.solve_continuous_lyapunov(loop.T, -identity - F.T @ F)
-        X = linalg.solve_continuous_lyapunov(loop, -identity)
-        E = F - case.B.T @ P
+        solve, sign = linalg.solve_discrete_lyapunov, 1
+    try:
+        P = solve(loop.T, sign * (identity + F.T @ F))
+        np.linalg.cholesky(P)  # with Q = I this tests stability, for far less than the eigenvalues
+    except np.linalg.LinAlgError:
+        return math.inf, np.zeros_like(K)
+    X = solve(loop, sign * identity)
+    E = F - case.B.T @ P @ loop if case.discrete else F - case.B.T @ P
     return float(np.trace(P)), 2 * E @ X @ case.C.T
 
 

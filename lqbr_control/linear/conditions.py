@@ -101,13 +101,13 @@ def unmet_conditions(problem: Problem) -> Iterator[str]:
         appended = not (problem.discrete or is_definite(problem.R))
         if not appended and (mode := _hidden_mode(problem, drift, charge, 1e-10)):
             yield (
-                f"Q is not detectable{where}: the cost does not see the {mode}, so an "
-                "optimum may not exist. Give that state a weight."
+                f"Q is not detectable{where}: the cost misses the {mode}, so "
+                "an optimum may not exist. Give that state a weight."
             )
         for sensor in _redundant_rows(np.hstack([C, problem.V])):
             yield (
-                f"C does not have full row rank{where}: sensor {sensor} adds nothing to those before "
-                "it, so K is not unique. Remove that sensor."
+                f"C does not have full row rank{where}: sensor {sensor} adds nothing to those "
+                "before it, so K is not unique. Remove that sensor."
             )
 
 

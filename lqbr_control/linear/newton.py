@@ -69,6 +69,7 @@ def _descend(
     assign(step, 0.0, K)
 
     damping, growth, longest, iterations, moved = 0.0, FIRST_GROWTH, LONGEST, 0, True
+    reuse = saddle = False
     while cost > 0.0:
         if iterations >= max_iterations:
             return cost, Status.MAX_ITERATIONS.value, iterations, at.solutions
@@ -76,9 +77,9 @@ def _descend(
             return cost, Status.NO_PROGRESS.value, iterations, at.solutions
         if moved:
             fill_metric(at, cost, metric)
-            if dense:
+            if dense and not reuse:
                 dense_hessian(at, free, hessian)
-            moved = False
+            moved = saddle = False
         if dense:
             solved = dense_step(hessian, free, at.gradient, metric, damping, step)
         else:
@@ -90,6 +91,7 @@ def _descend(
         # Hessian nears singularity, where the step means nothing.
         share = 0.5 * damping * size / predicted if predicted > 0.0 else 0.0
         if not solved or share > 0.55:
+            saddle |= not solved and damping >= FIRST_DAMPING  # too negative to be rounding
             least = LEAST_DAMPING if damping > 0.0 else FIRST_DAMPING
             damping, _ = update_damping(damping, FIRST_GROWTH, math.nan, least)
             continue
@@ -100,9 +102,8 @@ def _descend(
                 break
             return cost, Status.NO_PROGRESS.value, iterations, at.solutions
 
-        length = 1.0
-        if predicted > QUADRATIC_RANGE * cost or share > 0.1:
-            length = step_length(at, problem.discrete, step, cost, longest)
+        short = predicted <= QUADRATIC_RANGE * cost and share <= 0.1
+        length = 1.0 if short else step_length(at, problem.discrete, step, cost, longest)
         assign(trial, 1.0, K)
         add(trial, length, step)
         trial_cost = expand(problem, trial, tried)
@@ -115,9 +116,12 @@ def _descend(
             at, tried, cost, moved = tried, at, trial_cost, True
         if converged:
             break
+        # After a short step that went as predicted, the Hessian serves once more.
+        reuse = short and abs(gain - 1.0) < 0.05 and not reuse
         longest = LONGEST if moved else min(1.0, 0.5 * length)
         # After a failure: enough damping to halve the step, were it an eigenvector.
         damping, growth = update_damping(damping, growth, gain, damping - slope / size)
         if gain > 0.9:
             damping *= 0.1  # the line search guards the length, so the damping can go early
-    return cost, Status.CONVERGED.value, iterations, at.solutions
+    status = Status.NO_PROGRESS.value if saddle and cost > 0.0 else Status.CONVERGED.value
+    return cost, status, iterations, at.solutions

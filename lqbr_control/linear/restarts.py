@@ -105,7 +105,7 @@ def _better(old: Descent, new: Descent) -> Descent:
     """The cheaper, except that rounding does not outweigh convergence or displace the earlier."""
 
     def merit(descent: Descent) -> float:
-        return descent.cost * (1.0 if descent.status is Status.CONVERGED else 1 + 1e-7)
+        return descent.cost * (1.0 if descent.status is Status.CONVERGED else 1 + 1e-5)
 
     return new if merit(new) < merit(old) * (1 - 1e-10) else old
 

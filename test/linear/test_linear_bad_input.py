@@ -83,7 +83,7 @@ def test_unusable_models_are_named(plant, options, message):
         ({"C": [[1, 0], [0, 1], [2, 3]]}, "C does not have full row rank: sensor 2"),
         (
             {"Q": [0, 1]},
-            "Q is not detectable: the cost does not see the mode at 0 (mostly state 0)",
+            "Q is not detectable: the cost misses the mode at 0 (mostly state 0)",
         ),
         ({"R": 0, "discrete": True}, "R is not positive definite: input 0"),
     ],

@@ -166,6 +166,15 @@ def test_inputs_are_neither_changed_nor_kept():
     np.testing.assert_allclose(design.poles, np.sort_complex(poles))
 
 
+def test_a_saddle_point_is_not_reported_as_converged():
+    # An unconnected compensator has no gradient, though connecting it would lower the cost.
+    options = {"W": 1, "V": 0.1, "order": 1}
+    idle = lqbr(-1, 1, 1, 0.1, K0=[[0, 0], [0, 1]], **options)
+    assert idle.status is not Status.CONVERGED or idle.cost == pytest.approx(
+        lqbr(-1, 1, 1, 0.1, **options).cost
+    )
+
+
 def test_running_out_of_steps_is_a_status_with_a_stable_gain():
     problem = random_problem(0, 6, 2, 3, False)
     design = solve(problem, K0=np.zeros((2, 3)), max_iterations=1)
