@@ -31,6 +31,8 @@ class Plant:
     wraps: np.ndarray  # (nx,) bool: angles that are the same a turn later
     input_limit: np.ndarray  # (nu,): |u| may not exceed it
     frozen: Frozen = field(default_factory=Frozen)
+    # Where the last states, which a wrapper appended, begin if a start leaves them out.
+    tail: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     @property
     def nx(self) -> int:

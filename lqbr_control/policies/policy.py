@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import casadi as ca
 import numpy as np
 
+from lqbr_control.policies.recipe import Recipe
+
 
 def _no_symbols() -> ca.SX:
     return ca.SX(0, 1)
@@ -26,6 +28,7 @@ class Structure:
     distance: ca.SX | None = None
     memory: ca.SX = field(default_factory=_no_symbols)  # zero at the start
     next_memory: ca.SX = field(default_factory=_no_symbols)
+    recipe: Recipe | None = None  # what rebuilds a built-in structure, for a saved policy
 
 
 @dataclass(frozen=True, eq=False)
