@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import casadi as ca
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lqbr_control.costs.cost import Cost, Squares
+from lqbr_control.errors import ProblemError
 from lqbr_control.models.plant import Plant
-from lqbr_control.models.robot import Robot
+from lqbr_control.models.robot import Robot, per_joint
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,60 @@ def joint_limits(robot: Robot) -> list[Constraint]:
         Constraint("position_limit", positions, dynamics.q, robot.lower, robot.upper),
         Constraint("velocity_limit", velocities, dynamics.v, -speed, speed),
     ]
+
+
+def effort_limits(plant: Plant, limit: ArrayLike) -> Constraint:
+    """|u| <= limit by the policy's own choice; the plant's `input_limit` clips it regardless."""
+    return _symmetric("effort", plant, plant.u, limit)
+
+
+def effort_rate_limits(plant: Plant, limit: ArrayLike) -> Constraint:
+    """|u - previous u| / dt <= limit, on a plant from `with_input_memory`."""
+    names = [f"{name}.previous" for name in plant.input_names]
+    if not set(names) <= set(plant.state_names):
+        raise ProblemError("An effort rate needs the last input: use with_input_memory(plant).")
+    previous = plant.x[[plant.state_names.index(name) for name in names]]
+    return _symmetric("effort rate", plant, (plant.u - previous) / plant.dt, limit)
+
+
+def outside_sphere(
+    robot: Robot, frame: str, centre: ArrayLike, radius: float, key: str = "sphere"
+) -> Constraint:
+    """The frame's origin stays `radius` metres or more from `centre`, in the base link's frame."""
+    if not 0 < radius < np.inf:
+        raise ProblemError(f"The radius of {key} must be above 0 m: got {radius!r}.")
+    offset = _origin(robot, frame) - per_joint("centre", centre, "xyz")
+    # The nanometre keeps the slope finite at the centre.
+    return _at_least(key, frame, ca.sqrt(ca.sumsqr(offset) + 1e-18), radius)
+
+
+def outside_half_space(
+    robot: Robot, frame: str, point: ArrayLike, normal: ArrayLike, key: str = "half_space"
+) -> Constraint:
+    """The frame's origin stays on the side of the plane through `point` that `normal` points to."""
+    direction = per_joint("normal", normal, "xyz")
+    if not 0 < np.linalg.norm(direction) < np.inf:
+        raise ProblemError(f"The normal of {key} has no direction: give a finite, nonzero vector.")
+    direction /= np.linalg.norm(direction)
+    height = ca.dot(ca.SX(direction), _origin(robot, frame))
+    return _at_least(key, frame, height, direction @ per_joint("point", point, "xyz"))
+
+
+def _origin(robot: Robot, frame: str) -> ca.SX:
+    return robot.tree.pose(robot.checked_frame(frame), robot.dynamics.q).position
+
+
+def _at_least(key: str, frame: str, value: ca.SX, least: float) -> Constraint:
+    names = (f"{frame} outside {key}",)
+    return Constraint(key, names, ca.densify(value), np.array([least]), np.array([np.inf]))
+
+
+def _symmetric(quantity: str, plant: Plant, value: ca.SX, limit: ArrayLike) -> Constraint:
+    bound = per_joint(f"The {quantity} limit", limit, plant.input_names)
+    if not (bound > 0).all():
+        raise ProblemError(f"The {quantity} limit must be above 0: got {bound.tolist()}.")
+    names = tuple(f"{name} {quantity}" for name in plant.input_names)
+    return Constraint(f"{quantity.replace(' ', '_')}_bound", names, value, -bound, bound)
 
 
 def add_constraint(cost: Cost, plant: Plant, constraint: Constraint, penalty: float) -> ca.SX:

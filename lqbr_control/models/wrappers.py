@@ -1,0 +1,97 @@
+"""Plants with states appended: delay, lag, the previous input, and a model to follow.
+
+A wrapper keeps the plant's symbols, so costs, constraints and structures that were written for the
+plant hold for the result; u is then the command. `initial` is where the new states start.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import casadi as ca
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lqbr_control.errors import ModelError
+from lqbr_control.models.frozen import Frozen
+from lqbr_control.models.plant import Plant
+from lqbr_control.models.robot import per_joint
+
+MAX_DELAY_STEPS = 100
+
+
+def with_delay(plant: Plant, seconds: float, initial: ArrayLike = 0.0) -> Plant:
+    """Commands act late. The parameter "delay" may be anything from 0 to `seconds`.
+
+    Between whole steps, the input is the mean over the step of the two commands that share it.
+    """
+    dt = plant.parameters.values()[plant.parameters.span("dt")].item()
+    if not 0 < seconds <= MAX_DELAY_STEPS * dt:
+        raise ModelError(
+            f"A delay must be above 0 and at most {MAX_DELAY_STEPS} steps of {dt:g} s: "
+            f"got {seconds!r} s."
+        )
+    plant = replace(plant, parameters=plant.parameters.copy())
+    late = plant.parameters.add("delay", seconds) / plant.dt
+    steps = max(1, int(np.ceil(seconds / dt - 1e-9)))
+    history = [plant.u, *(ca.SX.sym(f"sent{age}", plant.nu) for age in range(steps))]
+    applied = sum(ca.fmax(0, 1 - ca.fabs(late - age)) * sent for age, sent in enumerate(history))
+    names = [f"{name}.sent{age + 1}" for age in range(steps) for name in plant.input_names]
+    start = np.tile(per_joint("initial", initial, plant.input_names), steps)
+    queue, advanced = ca.vertcat(*history[1:]), ca.vertcat(*history[:-1])
+    return _extended(_driven_by(plant, applied), queue, advanced, names, start)
+
+
+def with_lag(plant: Plant, seconds: ArrayLike, initial: ArrayLike = 0.0) -> Plant:
+    """Each actuator follows its command with the time constant in the parameter "lag"."""
+    constants = per_joint("lag", seconds, plant.input_names)
+    if not (constants > 0).all():
+        raise ModelError(f"A lag must be above 0 s: got {constants.tolist()}.")
+    plant = replace(plant, parameters=plant.parameters.copy())
+    steps = plant.dt / plant.parameters.add("lag", constants)
+    output, decay = ca.SX.sym("lagged", plant.nu), ca.exp(-steps)
+    gap = output - plant.u
+    mean = plant.u + gap * (1 - decay) / steps
+    names = [f"{name}.lagged" for name in plant.input_names]
+    start = per_joint("initial", initial, plant.input_names)
+    return _extended(_driven_by(plant, mean), output, plant.u + gap * decay, names, start)
+
+
+def with_input_memory(plant: Plant, initial: ArrayLike = 0.0) -> Plant:
+    """Append the previous command, as the states "NAME.previous"."""
+    names = [f"{name}.previous" for name in plant.input_names]
+    start = per_joint("initial", initial, plant.input_names)
+    return _extended(plant, ca.SX.sym("previous", plant.nu), plant.u, names, start)
+
+
+def with_reference_model(plant: Plant, A: ArrayLike, initial: ArrayLike = 0.0) -> Plant:
+    """Append the states "reference0", ... of r+ = A r, for a cost that follows them."""
+    A = np.atleast_2d(np.array(A, dtype=float))
+    if A.shape != (len(A), len(A)) or not np.isfinite(A).all():
+        raise ModelError(f"The reference model must be a finite square matrix: got {A.shape}.")
+    plant = replace(plant, parameters=plant.parameters.copy())
+    state, names = ca.SX.sym("reference", len(A)), [f"reference{i}" for i in range(len(A))]
+    advanced = plant.parameters.add("reference_model", A) @ state
+    return _extended(plant, state, advanced, names, per_joint("initial", initial, names))
+
+
+def _driven_by(plant: Plant, applied: ca.SX) -> Plant:
+    def driven(expression: ca.SX) -> ca.SX:
+        return ca.substitute(expression, plant.u, applied)
+
+    frozen = Frozen(tuple((symbol, driven(value)) for symbol, value in plant.frozen.pairs))
+    return replace(plant, core=driven(plant.core), tangent=driven(plant.tangent), frozen=frozen)
+
+
+def _extended(
+    plant: Plant, state: ca.SX, advanced: ca.SX, names: Sequence[str], start: np.ndarray
+) -> Plant:
+    return replace(
+        plant,
+        x=ca.vertcat(plant.x, state),
+        core=ca.vertcat(plant.core, advanced),
+        tangent=ca.vertcat(plant.tangent, advanced),
+        lift=ca.diagcat(plant.lift, ca.SX.eye(len(names))),
+        state_names=(*plant.state_names, *names),
+        wraps=np.append(plant.wraps, np.zeros(len(names), bool)),
+        tail=np.append(plant.tail, start),
+    )

@@ -1,0 +1,108 @@
+"""A plant, a cost and a policy structure joined into one loop, as expressions.
+
+The loop's state is s = (x, memory), and the policy's action is a = (u before limits, next memory).
+"""
+
+from functools import cached_property
+
+import casadi as ca
+import numpy as np
+
+from lqbr_control.costs.constraints import add_constraint
+from lqbr_control.costs.cost import Cost
+from lqbr_control.errors import ProblemError
+from lqbr_control.kernels.ports import Port, lanes, shared
+from lqbr_control.optimize.gradient.problem import Problem
+from lqbr_control.policies.policy import Structure
+
+FIRST_PENALTY = 10.0
+
+
+def column(*parts: ca.SX) -> ca.SX:
+    """A dense stack that may be empty."""
+    return ca.densify(ca.vertcat(ca.SX(0, 1), *parts))
+
+
+class ClosedLoop:
+    def __init__(self, problem: Problem, structure: Structure) -> None:
+        plant, own = problem.plant, problem.cost
+        self.plant, self.structure, self.own_cost = plant, structure, own
+        self.state = column(plant.x, structure.memory)
+        self.tuned = structure.block[np.flatnonzero(structure.tunable).tolist(), 0]
+
+        # Every trajectory has multipliers of its own, so the shifts leave the shared reference.
+        self.cost = Cost(list(own.stage), list(own.end), own.weights.copy())
+        self.constraints = tuple(problem.constraints)
+        self.residual = column(
+            *(add_constraint(self.cost, plant, c, FIRST_PENALTY) for c in self.constraints)
+        )
+        self.shift = self.cost.reference.symbol
+        self.names = [name for constraint in self.constraints for name in constraint.names]
+        self.on_input = np.array(
+            [ca.depends_on(c.value, plant.u) for c in self.constraints for _ in c.names], bool
+        )
+
+        deviations = problem.deviations().ravel()
+        noisy = np.flatnonzero(deviations).tolist()
+        self.draws, noise = ca.SX.sym("draws", len(noisy)), ca.SX.zeros(2 * plant.nx)
+        if noisy:
+            noise[noisy] = self.cost.weights.add("noise", deviations[noisy]) * self.draws
+        self.disturbance, self._sensor_noise = noise[: plant.nx], noise[plant.nx :]
+
+        self.limit = self.cost.weights.add("input_limit", plant.input_limit)
+        self._check()
+        self.action = self.measured(column(structure.control, structure.next_memory))
+        command = self.action[: plant.nu]
+        self.control = ca.fmin(ca.fmax(command, -self.limit), self.limit)
+        # d(u, next memory) / d action, which is diagonal.
+        self.slope = column(ca.fabs(command) <= self.limit, ca.SX.ones(structure.memory.numel()))
+
+    @cached_property
+    def ports(self) -> list[Port]:
+        """The inputs with which every kernel of a knot begins."""
+        regional = self.structure.distance is not None
+        return [
+            lanes(self.state),
+            (lanes if regional else shared)(self.structure.block),
+            lanes(self.plant.parameters.symbol),
+            shared(self.cost.weights.symbol),
+            shared(self.own_cost.reference.symbol),
+            lanes(self.draws),
+            lanes(self.shift),
+        ]
+
+    @cached_property
+    def tape(self) -> ca.SX:
+        """What the plant's step computes and its derivative reuses, such as the factors of M."""
+        return column(*(symbol.nz[:] for symbol, _ in self.plant.frozen.pairs if symbol.nnz()))
+
+    def measured(self, expression: ca.SX) -> ca.SX:
+        return ca.substitute(expression, self.plant.x, self.plant.x + self._sensor_noise)
+
+    def closed(self, expressions: list[ca.SX]) -> list[ca.SX]:
+        """The expressions with the policy's limited control in place of u."""
+        return ca.cse(ca.substitute(expressions, [self.plant.u], [self.control]))
+
+    def _check(self) -> None:
+        plant, structure = self.plant, self.structure
+        sizes = structure.control.numel(), structure.next_memory.numel(), len(structure.tunable)
+        wanted = plant.nu, structure.memory.numel(), structure.block.numel()
+        if sizes != wanted:
+            raise ProblemError(
+                f"The control, next_memory and tunable of {structure.name} have sizes {sizes}: "
+                f"give them sizes {wanted}."
+            )
+        known = [port.column for port in self.ports]
+        terms = [term.value for term in (*self.cost.stage, *self.cost.end)]
+        policy = [structure.control, structure.next_memory]
+        policy += [] if structure.distance is None else [structure.distance]
+        for what, inputs, outputs in (
+            ("cost or a constraint", [*known, plant.u], terms),
+            ("policy structure", known, policy),
+        ):
+            free = ca.Function("check", inputs, outputs, {"allow_free": True}).get_free()
+            if free:
+                raise ProblemError(
+                    f"The {what} uses {', '.join(free[:4])}, which the problem does not have: "
+                    "build it from the same plant."
+                )

@@ -1,0 +1,221 @@
+"""The cost of a policy and its derivatives, as functions of the tunable numbers p."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lqbr_control.errors import ProblemError
+from lqbr_control.kernels.kernel import aligned_zeros
+from lqbr_control.kernels.target import host
+from lqbr_control.optimize.gradient.closed_loop import ClosedLoop
+from lqbr_control.optimize.gradient.first_order import total_gradient
+from lqbr_control.optimize.gradient.knots import Knot
+from lqbr_control.optimize.gradient.problem import Problem, require_room, whole_number
+from lqbr_control.optimize.gradient.rollout import Addresses, Scenario, record, total_cost
+from lqbr_control.optimize.gradient.second_order import sweep_curvature
+from lqbr_control.optimize.gradient.worker import Worker
+from lqbr_control.policies.policy import Policy
+
+KNOTS_PER_THREAD = 1000  # with fewer knots of batches, waking a thread costs more than it saves
+MAX_THREADS = 1024
+
+
+class Trajectories(NamedTuple):
+    """Starts vary fastest, then models, then noise samples."""
+
+    states: np.ndarray  # (trajectories, horizon + 1, nx)
+    controls: np.ndarray  # (trajectories, horizon, nu), after limits
+    costs: np.ndarray  # (trajectories,), without the constraints' penalties
+
+
+class Objective:
+    """p is the tunable entries of `blocks`, block after block. Evaluating at p stores it there.
+
+    `starts`, `start_weights`, `models`, `model_weights`, `weights`, `reference` and `blocks` are the
+    arrays that the kernels read: write into them, and nothing is rebuilt. The cost includes the
+    constraints' penalties at the present multipliers. Use an object from one thread at a time.
+    """
+
+    def __init__(self, problem: Problem, policy: Policy, threads: int | None = None) -> None:
+        self.problem, self.structure = problem, policy.structure
+        self.loop = loop = ClosedLoop(problem, policy.structure)
+        self.stage, self._end = Knot(loop, last=False), Knot(loop, last=True)
+        self.starts, self.models = problem.start_rows(), problem.model_rows()
+        self.start_weights, self.model_weights = problem.shares()
+        self.reference = problem.reference_rows()
+        self.weights = loop.cost.weights.values()
+        self.weights[: len(problem.cost.weights)] = problem.weight_values()
+
+        self.count = len(self.starts) * len(self.models) * problem.noise.samples
+        width, knots = host().lanes, problem.horizon + 1
+        batches, noisy, rows = -(-self.count // width), loop.draws.numel(), len(loop.names)
+        size = batches * knots * (noisy + rows) * width
+        require_room("The noise and multipliers", size, "use fewer starts or a shorter horizon")
+        self.shifts = aligned_zeros(batches, knots, rows, width)
+        self._draws = aligned_zeros(batches, knots, noisy, width)
+        self._costs = aligned_zeros(batches, width)
+        # One trajectory after another, so that the draws do not depend on the CPU's vector width.
+        random = np.random.default_rng(problem.noise.seed)
+        for draws in self._draws if noisy else ():
+            draws[:] = random.standard_normal((width, knots, noisy)).transpose(1, 2, 0)
+
+        if threads is None:
+            threads = min(len(os.sched_getaffinity(0)), max(1, batches * knots // KNOTS_PER_THREAD))
+        threads = min(whole_number("threads", threads, 1, MAX_THREADS), batches)
+        self._spans = [
+            (batches * i // threads, batches * (i + 1) // threads) for i in range(threads)
+        ]
+        self._pool = ThreadPoolExecutor(threads)  # starts no thread before it has work
+        self._tunable = np.flatnonzero(self.structure.tunable)
+        self.use_blocks(policy.blocks)
+
+    def use_blocks(self, blocks: ArrayLike) -> None:
+        """Replace the blocks by a copy of these, which may be more or fewer."""
+        self.blocks = _checked_blocks(self, blocks)
+        self._scenario = Scenario(
+            self.starts,
+            self.start_weights,
+            self.models,
+            self.model_weights,
+            int(self.problem.noise.samples),
+            float(self.problem.discount) ** np.arange(self.problem.horizon + 1),
+            self.blocks,
+            self.weights,
+            self.reference,
+            self._draws,
+            self.shifts,
+            self._costs,
+        )
+        self._workers = [Worker(self.loop, self._scenario, *span) for span in self._spans]
+
+    @property
+    def parameters(self) -> np.ndarray:
+        return self.blocks[:, self._tunable].ravel()
+
+    @parameters.setter
+    def parameters(self, p: np.ndarray) -> None:
+        shape = len(self.blocks), len(self._tunable)
+        if np.size(p) != shape[0] * shape[1]:
+            raise ProblemError(f"p has {np.size(p)} numbers: give {shape[0] * shape[1]}.")
+        self.blocks[:, self._tunable] = np.reshape(p, shape)
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.structure, self.blocks.copy(), self.models[0, self._dt].item())
+
+    def cost(self, p: np.ndarray | None = None) -> float:
+        """NaN or infinity if a rollout diverges."""
+        step, scenario = self._step, self._scenario
+        return self._sum(p, lambda w: total_cost(*step, scenario, w.batch, w.first, w.last))
+
+    def costs(self) -> np.ndarray:
+        """Each trajectory's cost, penalties included."""
+        self.cost()
+        return self._costs.ravel()[: self.count].copy()
+
+    def cost_and_gradient(self, p: np.ndarray | None = None) -> tuple[float, np.ndarray]:
+        """For scipy.optimize.minimize(..., jac=True)."""
+        kernels = (*self._step, self._adjoint, self._scenario)
+
+        def work(worker: Worker) -> float:
+            worker.slopes.gradient.fill(0.0)
+            return total_gradient(*kernels, worker.batch, worker.slopes, worker.first, worker.last)
+
+        return self._sum(p, work), self._gradient()
+
+    def hessian(self, p: np.ndarray | None = None, exact: bool = True) -> np.ndarray:
+        """The whole Hessian, or its Gauss-Newton part."""
+        return self.expand(p, exact, coupled=True)[2][0]
+
+    def expand(
+        self, p: np.ndarray | None, exact: bool, coupled: bool
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """Cost, gradient, and the Hessian as a stack: one matrix if coupled, else one a block."""
+        size = len(self._tunable) * (len(self.blocks) if coupled else 1)
+        entries = size * len(self._tunable) * len(self.blocks)
+        require_room("The Hessian", entries * (len(self._workers) + 3), "use the lbfgs method")
+        (stage, pattern), (end, _) = self.stage.second_order(exact), self._end.second_order(exact)
+        kernels, scenario = (*self._step, self._adjoint), self._scenario
+        sweeps = {worker: worker.curvatures(pattern, coupled) for worker in self._workers}
+
+        def work(worker: Worker) -> float:
+            batch, slopes, out, total = worker.batch, worker.slopes, sweeps[worker], 0.0
+            slopes.gradient.fill(0.0)
+            out.half.fill(0.0)
+            for index in range(worker.first, worker.last):
+                total += total_gradient(*kernels, scenario, batch, slopes, index, index + 1)
+                sweep_curvature(Addresses(stage, end), pattern, scenario, batch, index, slopes, out)
+            return total
+
+        cost = self._sum(p, work)
+        half = np.reshape(sum(out.half for out in sweeps.values()), (-1, size, size))
+        return cost, self._gradient(), half + half.transpose(0, 2, 1)
+
+    def audits(self) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
+        """For each batch: its index, and by lane its shares, states and `Knot.audit` outputs."""
+        batch, scenario = self._workers[0].batch, self._scenario
+        _, knots, rows, width = self.shifts.shape
+        out = np.zeros((knots, self.problem.plant.nu + 1 + 2 * rows, width))
+        for index in range(len(self.shifts)):
+            total_cost(*self._step, scenario, batch, index, index + 1)
+            record(Addresses(self.stage.audit, self._end.audit), scenario, batch, index, out)
+            yield index, batch.shares, batch.states[:knots], out
+
+    def own_costs(self, audit: np.ndarray) -> np.ndarray:
+        """Each lane's cost without penalties, from one of `audits`."""
+        return self._scenario.discounts @ audit[:, self.problem.plant.nu]
+
+    def trajectories(self) -> Trajectories:
+        nx, nu = self.problem.plant.nx, self.problem.plant.nu
+        size = 2 * self.count * len(self.reference) * (nx + nu)
+        require_room("The trajectories", size, "ask for fewer starts at a time")
+        parts = [
+            (states[:, :nx].copy(), out[:-1, :nu].copy(), self.own_costs(out))
+            for _, _, states, out in self.audits()
+        ]
+        joined = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+        return Trajectories(*(np.moveaxis(array, -1, 0)[: self.count] for array in joined))
+
+    @cached_property
+    def _dt(self) -> slice:
+        return self.problem.plant.parameters.span("dt")
+
+    @cached_property
+    def _step(self) -> tuple[Addresses, int]:
+        return Addresses(self.stage.step, self._end.step), self.stage.distance
+
+    @cached_property
+    def _adjoint(self) -> Addresses:
+        return Addresses(self.stage.adjoint, self._end.adjoint)
+
+    def _gradient(self) -> np.ndarray:
+        return np.ravel(sum(worker.slopes.gradient for worker in self._workers))
+
+    def _sum(self, p: np.ndarray | None, work: Callable[[Worker], float]) -> float:
+        if p is not None:
+            self.parameters = p
+        if len(self._workers) == 1:
+            return work(self._workers[0])
+        others = [self._pool.submit(work, worker) for worker in self._workers[1:]]
+        try:
+            return work(self._workers[0]) + sum(other.result() for other in others)
+        finally:
+            wait(others)  # after Ctrl-C, no thread may still be using the arrays
+
+
+def _checked_blocks(objective: Objective, given: ArrayLike) -> np.ndarray:
+    structure, blocks = objective.structure, np.array(given, dtype=float, ndmin=2, order="C")
+    count = objective.problem.horizon if structure.timed else 1
+    if structure.distance is not None and not structure.timed:
+        count = max(len(blocks), 1)
+    wanted = count, structure.block.numel()
+    if blocks.shape != wanted:
+        raise ProblemError(
+            f"The blocks have shape {blocks.shape}: this {structure.name} policy needs {wanted}."
+        )
+    return blocks

@@ -1,0 +1,162 @@
+"""Optimizes a policy, once or again and again."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from lqbr_control.descent.status import Status
+from lqbr_control.errors import ProblemError
+from lqbr_control.optimize.gradient import methods, multipliers
+from lqbr_control.optimize.gradient.closed_loop import FIRST_PENALTY
+from lqbr_control.optimize.gradient.multipliers import Violation
+from lqbr_control.optimize.gradient.objective import Objective
+from lqbr_control.optimize.gradient.problem import whole_number
+from lqbr_control.policies.policy import Policy
+
+Method = Literal["gauss_newton", "newton", "lbfgs", "gradient_descent"]
+
+LBFGS_MEMORY = 20
+MOST_COUPLED = 600  # parameters up to which timed blocks share one Hessian
+STEPS_PER_ROUND = 25  # between updates of the multipliers
+MAX_ROUNDS = 60
+
+
+class Progress(NamedTuple):
+    iteration: int
+    cost: float  # with the constraints' penalties
+    blocks: int  # rises while a local policy grows, at iteration 0
+
+
+@dataclass(frozen=True)
+class Solution:
+    policy: Policy
+    cost: float  # without the constraints' penalties
+    status: Status
+    iterations: int  # accepted steps
+    violation: Violation | None = None  # the worst; None without constraints
+
+
+class Optimizer(Objective):
+    """An `Objective` that descends from its present blocks. Multipliers last between solves."""
+
+    def solve(
+        self,
+        method: Method = "gauss_newton",
+        *,
+        max_iterations: int = 500,
+        time_budget: float = math.inf,
+        tolerance: float = 1e-8,
+        constraint_tolerance: float = 1e-4,
+        coupled: bool | None = None,
+        fixed_blocks: tuple[int, ...] = (),
+        progress: Callable[[Progress], None] | None = None,
+    ) -> Solution:
+        """Leave the best policy found in `blocks`, also on Ctrl-C.
+
+        Args:
+            time_budget: Seconds after which no further trial begins.
+            tolerance: The relative decrease below which descent has converged.
+            coupled: Whether Newton steps couple the blocks. By default, only a few timed ones.
+            fixed_blocks: Blocks to leave as they are.
+        """
+        if method not in get_args(Method):
+            raise ProblemError(f"No method is named {method!r}: use {', '.join(get_args(Method))}.")
+        whole_number("max_iterations", max_iterations, 0, 10**9)
+        if not (time_budget >= 0 and tolerance >= 0 and constraint_tolerance > 0):
+            raise ProblemError(
+                "time_budget and tolerance must be 0 or more, and constraint_tolerance above 0."
+            )
+        run = _Run(self, max_iterations, time.monotonic() + time_budget, progress)
+        if not run.best.size:
+            raise ProblemError(
+                f"The {self.structure.name} policy has nothing to tune: free a gain."
+            )
+        free = np.ones((len(self.blocks), run.best.size // len(self.blocks)))
+        free[list(fixed_blocks)] = 0.0
+        if coupled is None:
+            coupled = self.structure.timed and free.size <= MOST_COUPLED
+
+        def descent() -> methods.Descent:
+            if method in ("gauss_newton", "newton"):
+                exact = method == "newton"
+                return methods.levenberg_marquardt(self, free.ravel(), tolerance, exact, coupled)
+            memory = LBFGS_MEMORY if method == "lbfgs" else 0
+            return methods.quasi_newton(self, free.ravel(), tolerance, memory)
+
+        try:
+            with np.errstate(all="ignore"):  # a trial may diverge
+                if self.loop.names:
+                    steps = STEPS_PER_ROUND * (1 if "newton" in method else 8)
+                    status = run.constrain(descent, steps, constraint_tolerance)
+                else:
+                    status = run.descend(descent(), max_iterations)
+        except KeyboardInterrupt:
+            status = Status.INTERRUPTED
+        finally:
+            self.parameters = run.best
+        if not self.loop.names:
+            return Solution(self.policy, run.cost, status, run.iterations)
+        cost, violations, _ = multipliers.audit(self, update=False)
+        worst = Violation(self.loop.names[violations.argmax()], float(violations.max()))
+        return Solution(self.policy, cost, status, run.iterations, worst)
+
+    def reset_multipliers(self) -> None:
+        """Forget what the constraints have learned, as after a jump of the starts or the goal."""
+        self.shifts.fill(0.0)
+        self.weights[multipliers.penalty_places(self)] = FIRST_PENALTY
+
+
+@dataclass
+class _Run:
+    """The budget of one solve, and the best that it has found."""
+
+    objective: Objective
+    max_iterations: int
+    deadline: float
+    progress: Callable[[Progress], None] | None
+
+    def __post_init__(self) -> None:
+        self.best, self.cost, self.iterations = self.objective.parameters, math.nan, 0
+
+    def descend(self, descent: methods.Descent, until: int) -> Status:
+        self.best, self.cost = next(descent)
+        if not math.isfinite(self.cost):
+            return Status.NOT_FINITE
+        while self.iterations < until:
+            if time.monotonic() >= self.deadline:
+                return Status.OUT_OF_TIME
+            try:
+                p, cost = next(descent)
+            except StopIteration as end:
+                return end.value
+            if p is not self.best:
+                self.best, self.cost, self.iterations = p, cost, self.iterations + 1
+                if self.progress:
+                    self.progress(Progress(self.iterations, cost, len(self.objective.blocks)))
+        return Status.MAX_ITERATIONS
+
+    def constrain(
+        self, descent: Callable[[], methods.Descent], steps: int, tolerance: float
+    ) -> Status:
+        """The augmented Lagrangian method: descend, update the multipliers, and repeat."""
+        before = np.full(len(self.objective.loop.names), np.inf)
+        for _ in range(MAX_ROUNDS):
+            status = self.descend(descent(), min(self.iterations + steps, self.max_iterations))
+            self.objective.parameters = self.best
+            if status is Status.NOT_FINITE:
+                return status
+            _, violations, movement = multipliers.audit(self.objective, update=True)
+            if movement <= tolerance and status in (Status.CONVERGED, Status.NO_PROGRESS):
+                return status
+            if status is Status.OUT_OF_TIME:
+                return status
+            if self.iterations >= self.max_iterations:
+                return Status.MAX_ITERATIONS
+            enough = np.maximum(tolerance, multipliers.ENOUGH_PROGRESS * before)
+            multipliers.stiffen(self.objective, violations > enough)
+            before = violations
+        return Status.NO_PROGRESS

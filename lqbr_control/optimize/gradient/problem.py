@@ -1,0 +1,148 @@
+"""What a policy is optimized for: J = sum_i w_i (sum_k d^k L(x_k, u_k) + d^T Lf(x_T)).
+
+Each trajectory i is one start, on one model, under one sample of the noise.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lqbr_control.costs.constraints import Constraint
+from lqbr_control.costs.cost import Cost
+from lqbr_control.errors import ProblemError
+from lqbr_control.models.plant import Plant
+
+MAX_TRAJECTORIES = 1_000_000
+MAX_HORIZON = 100_000
+MAX_BYTES = 2 * 10**9  # for any one array
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Gaussian noise, drawn once so that the cost is a deterministic function of the policy.
+
+    Each is a standard deviation: one number, or one a state. Appended states may be left out.
+    """
+
+    process: ArrayLike = 0.0  # added to the state at every step
+    sensor: ArrayLike = 0.0  # added to the state that the policy reads
+    samples: int = 1  # sequences for each start and model
+    seed: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    plant: Plant
+    cost: Cost
+    starts: ArrayLike  # (starts, nx); states that a wrapper appended may be left out
+    horizon: int  # steps
+    start_weights: ArrayLike | None = None  # equal by default; scaled to sum to 1
+    models: ArrayLike | None = None  # rows of plant.parameters.values(...)
+    model_weights: ArrayLike | None = None
+    discount: float = 1.0  # a step
+    weights: ArrayLike | None = None  # cost.weights.values(...)
+    reference: ArrayLike | None = None  # cost.reference.values(...), or horizon + 1 such rows
+    constraints: Sequence[Constraint] = ()
+    noise: Noise = Noise()
+
+    def __post_init__(self) -> None:
+        whole_number("horizon", self.horizon, 1, MAX_HORIZON)
+        whole_number("noise.samples", self.noise.samples, 1, MAX_TRAJECTORIES)
+        whole_number("noise.seed", self.noise.seed, 0, 2**63)
+        if not 0 < self.discount <= 1:
+            raise ProblemError(f"discount must be above 0 and at most 1: got {self.discount!r}.")
+        count = len(self.start_rows()) * len(self.model_rows()) * self.noise.samples
+        if count > MAX_TRAJECTORIES:
+            raise ProblemError(
+                f"{count} trajectories are over the limit of {MAX_TRAJECTORIES}: use fewer starts, "
+                "models or noise samples."
+            )
+        for check in (self.shares, self.weight_values, self.reference_rows, self.deviations):
+            check()
+
+    @property
+    def dt(self) -> float:
+        return self.model_rows()[0, self.plant.parameters.span("dt")].item()
+
+    def start_rows(self) -> np.ndarray:
+        return self.completed("starts", self.starts)
+
+    def completed(self, name: str, states: ArrayLike) -> np.ndarray:
+        """Rows of whole states, from rows that may lack the appended ones."""
+        nx, tail = self.plant.nx, self.plant.tail
+        given = _rows(name, states, nx - len(tail), nx)
+        missing = tail[len(tail) - (nx - given.shape[1]) :]
+        return np.hstack([given, np.tile(missing, (len(given), 1))])
+
+    def model_rows(self) -> np.ndarray:
+        default = self.plant.parameters.values()
+        return _rows("models", default if self.models is None else self.models, len(default))
+
+    def shares(self) -> tuple[np.ndarray, np.ndarray]:
+        """The starts' weights and the models', each with sum 1."""
+        return (
+            _shares("start_weights", self.start_weights, len(self.start_rows())),
+            _shares("model_weights", self.model_weights, len(self.model_rows())),
+        )
+
+    def weight_values(self) -> np.ndarray:
+        default = self.cost.weights.values()
+        return default if self.weights is None else _rows("weights", self.weights, len(default))[0]
+
+    def reference_rows(self) -> np.ndarray:
+        default, knots = self.cost.reference.values(), self.horizon + 1
+        given = default if self.reference is None else self.reference
+        rows = _rows("reference", given, len(default))
+        if len(rows) not in (1, knots):
+            raise ProblemError(f"reference has {len(rows)} rows: give one, or {knots}, one a knot.")
+        return np.broadcast_to(rows, (knots, len(default))).copy()
+
+    def deviations(self) -> np.ndarray:
+        """The process noise's standard deviations above the sensors', shape (2, nx)."""
+        nx, own = self.plant.nx, self.plant.nx - len(self.plant.tail)
+        result = np.zeros((2, nx))
+        for row, key in zip(result, ("process", "sensor"), strict=True):
+            given = getattr(self.noise, key)
+            values = _rows(
+                f"noise.{key}", np.full(own, given) if np.isscalar(given) else given, own, nx
+            )
+            row[: values.shape[1]] = values[0]
+        if (result < 0).any():
+            raise ProblemError("Noise is given as standard deviations: use numbers of 0 or more.")
+        return result
+
+
+def whole_number(name: str, value: int, least: int, most: int) -> int:
+    if not (isinstance(value, Integral) and least <= value <= most):
+        raise ProblemError(f"{name} must be a whole number from {least} to {most}: got {value!r}.")
+    return int(value)
+
+
+def require_room(what: str, doubles: int, remedy: str) -> None:
+    if 8 * doubles > MAX_BYTES:
+        raise ProblemError(
+            f"{what} would take {8e-9 * doubles:.1f} GB, over the limit of {MAX_BYTES / 1e9:g}: "
+            f"{remedy}."
+        )
+
+
+def _rows(name: str, given: ArrayLike, least: int, most: int = 0) -> np.ndarray:
+    try:
+        rows = np.array(given, dtype=float, ndmin=2, order="C")
+    except (TypeError, ValueError):
+        raise ProblemError(f"{name} must be rows of {least} numbers.") from None
+    if rows.ndim != 2 or not len(rows) or not least <= rows.shape[1] <= max(least, most):
+        raise ProblemError(f"{name} has shape {rows.shape}: give rows of {least} numbers.")
+    if not np.isfinite(rows).all():
+        raise ProblemError(f"{name} holds NaN or infinity: give finite numbers.")
+    return rows
+
+
+def _shares(name: str, given: ArrayLike | None, count: int) -> np.ndarray:
+    weights = np.ones(count) if given is None else _rows(name, given, count)[0]
+    if (weights < 0).any() or not weights.any():
+        raise ProblemError(f"{name} must be 0 or more, and not all 0.")
+    return weights / weights.sum()

@@ -1,0 +1,23 @@
+"""Affine sub-policies, each active where its own state is the nearest."""
+
+from dataclasses import replace
+
+import casadi as ca
+import numpy as np
+
+from lqbr_control.models.plant import Plant
+from lqbr_control.policies.policy import Structure
+from lqbr_control.policies.time_varying import time_varying
+
+
+def local(plant: Plant) -> Structure:
+    """A block is (state, effort, gain by rows, scale); the distance is |scale (x - state)|^2."""
+    affine, scale = time_varying(plant), ca.SX.sym("scale", plant.nx)
+    return replace(
+        affine,
+        name="local",
+        block=ca.vertcat(affine.block, scale),
+        tunable=np.append(affine.tunable, np.zeros(plant.nx, bool)),
+        timed=False,
+        distance=ca.sumsqr(scale * plant.difference(plant.x, affine.block[: plant.nx])),
+    )
