@@ -1,0 +1,1 @@
+"""The time-varying policy about one trajectory: differential dynamic programming with limits."""
