@@ -23,9 +23,11 @@ setup(
         "pin>=3",
         "platformdirs>=2.5",
         "pyyaml>=6",
+        "rosbags>=0.10",
         "rich>=13",
         "scipy>=1.11",
         "threadpoolctl>=3",
+        "xacro>=1.13",
     ],
     extras_require={
         # On a robot, rclpy and the messages come from the ROS install instead.

@@ -1,13 +1,13 @@
 """A kernel that Python calls like a function."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import casadi as ca
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lqbr_control.kernels.kernel import Kernel
-from lqbr_control.kernels.ports import rows
+from lqbr_control.kernels.kernel import Kernel, padded
+from lqbr_control.kernels.ports import rows, shared
 
 
 class CompiledFunction:
@@ -31,3 +31,27 @@ class CompiledFunction:
 
 def _buffer(expression: ca.SX) -> np.ndarray:
     return np.zeros(expression.shape[0] if expression.is_column() else expression.shape)
+
+
+class BatchFunction:
+    """Maps each row of an array, given settings that all rows share, a vector of rows at a time."""
+
+    def __init__(self, name: str, row: ca.SX, settings: ca.SX, output: ca.SX) -> None:
+        self._kernel = Kernel(name, [rows(row), shared(settings)], [rows(ca.cse(output))])
+        self._settings = np.zeros(settings.numel())
+        self._rows, self._results = np.zeros((0, row.numel())), np.zeros((0, output.numel()))
+        self._calls: list[Callable[[], None]] = []
+
+    def __call__(self, values: np.ndarray, settings: np.ndarray) -> np.ndarray:
+        """The result is a view, which the next call overwrites."""
+        count, width = len(values), self._kernel.width
+        if count > len(self._rows):
+            self._rows = np.zeros((padded(count, width), self._rows.shape[1]))
+            self._results = np.zeros((len(self._rows), self._results.shape[1]))
+            batches = [slice(first, first + width) for first in range(0, count, width)]
+            bind = self._kernel.bind
+            self._calls = [bind(self._rows[b], self._settings, self._results[b]) for b in batches]
+        self._rows[:count], self._settings[:] = values, settings
+        for run in self._calls[: padded(count, width) // width]:
+            run()
+        return self._results[:count]

@@ -1,6 +1,7 @@
 """Named run-time inputs of kernels: changing a value compiles nothing."""
 
 from collections.abc import Iterator
+from types import SimpleNamespace
 
 import casadi as ca
 import numpy as np
@@ -52,6 +53,10 @@ class Inputs:
         values = self._defaults.copy()
         self.assign(values, **changes)
         return values
+
+    def views(self, values: np.ndarray) -> SimpleNamespace:
+        """Each name's stretch of a flat vector, for loops that cannot afford to look names up."""
+        return SimpleNamespace(**{name: values[self.span(name)] for name in self})
 
     def assign(self, values: np.ndarray, /, **changes: ArrayLike) -> None:
         """Write into a flat vector, or into each row of a stack of them."""

@@ -45,6 +45,16 @@ class Dynamics:
         speed = ca.sqrt(v**2 + self.robot.friction_velocity**2)
         return self.parameters["damping"] + self.parameters["friction"] / speed
 
+    def implicit_mass(self, q: ca.SX, v: ca.SX, dt: ca.SX) -> ca.SX:
+        """M + dt D: effort per mean acceleration over `dt`."""
+        return self.mass_matrix(q) + ca.diag(dt * self.drag(v))
+
+    def with_disturbance(self, parameters: ca.SX, disturbance: ca.SX) -> ca.SX:
+        """`parameters`, with this in place of their own disturbance."""
+        span, result = self.parameters.span("disturbance"), ca.SX(parameters)
+        result[span.start : span.stop] = disturbance
+        return result
+
     def load(self, q: ca.SX, v: ca.SX, a: ca.SX) -> ca.SX:
         """The effort that this motion needs at every joint, shape (nq,)."""
         rigid = self.tree.inverse_dynamics(q, v, a, self.robot.gravity)
@@ -65,14 +75,13 @@ class Dynamics:
         whose derivative, -inv(M) d(residual), spares differentiating M and its factors.
         """
         applied = self.selection @ (self.parameters["actuator_gain"] * u)
-        implicit = dt * self.drag(v)
-        pivots, upper, order = ca.ldl(self.mass_matrix(q) + ca.diag(implicit), True)
+        pivots, upper, order = ca.ldl(self.implicit_mass(q, v, dt), True)
         at_rest = self.load(q, v, ca.SX.zeros(self.robot.nq))
         a = ca.ldl_solve(ca.densify(applied - at_rest), pivots, upper, order)
         if frozen is None:
             return a
         a, pivots, upper = frozen(a), frozen(pivots), frozen(upper)
-        residual = applied - self.load(q, v, a) - implicit * a
+        residual = applied - self.load(q, v, a) - dt * self.drag(v) * a
         return a + ca.ldl_solve(ca.densify(residual), pivots, upper, order)
 
     def plant(self, dt: float, integrator: integrators.Integrator) -> Plant:

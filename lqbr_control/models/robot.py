@@ -29,6 +29,7 @@ FRICTION_VELOCITY = 0.05
 class Robot:
     """State x = (q, v), one position a joint. Inputs u are the actuated joints' efforts. SI units."""
 
+    source: str  # the URDF as it was read
     description: str  # the URDF of inertias and joints alone, with locked joints fixed
     tree: Tree
     joint_names: list[str]
@@ -98,6 +99,7 @@ class Robot:
             return per_joint(key, stated, of)
 
         robot = cls(
+            source=urdf.to_text(element),
             description=description,
             tree=Tree.of(pin.buildModelFromXML(description), names),
             joint_names=names,
@@ -112,7 +114,7 @@ class Robot:
             friction=setting("friction", friction),
             rotor_inertia=setting("rotor_inertia", rotor_inertia),
             friction_velocity=friction_velocity,
-            gravity=per_joint("gravity", gravity, ["x", "y", "z"]),
+            gravity=np.array(gravity, dtype=float),
         )
         robot._check([movable[name] for name in names])
         return robot
@@ -133,6 +135,27 @@ class Robot:
     @cached_property
     def state_wraps(self) -> np.ndarray:
         return np.append(self.wraps, np.zeros(self.nq, bool))
+
+    @property
+    def fully_actuated(self) -> bool:
+        return self.nu == self.nq
+
+    @cached_property
+    def swings(self) -> np.ndarray:
+        """(nq,) bool: joints that can follow no path of our choosing, and must be swung to a goal.
+
+        They are passive, or turn right round on a motor that is too weak to lift their load.
+        """
+        d, rest = self.dynamics, ca.SX.zeros(self.nq)
+        gravity = ca.Function(
+            "gravity", [d.q], [self.tree.inverse_dynamics(d.q, rest, rest, self.gravity)]
+        )
+        poses = np.random.default_rng(0).uniform(-np.pi, np.pi, (100, self.nq))
+        heaviest = np.abs(gravity(np.clip(poses, self.lower, self.upper).T).full()).max(axis=1)
+        turns = ~self.slides & (self.upper - self.lower > 2 * np.pi)
+        swings = np.ones(self.nq, bool)
+        swings[self.actuated] = turns[self.actuated] & (heaviest[self.actuated] > self.effort_limit)
+        return swings
 
     @property
     def home(self) -> np.ndarray:
@@ -163,8 +186,12 @@ class Robot:
 
     def frame_pose(self, frame: str, q: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """A link's position (3,) and rotation (3, 3) in the base link's frame."""
-        pose = self.tree.pose(self.checked_frame(frame), ca.SX(ca.DM(q)))
-        return ca.DM(pose.position).full().ravel(), ca.DM(pose.rotation).full()
+        if frame not in self._poses:
+            pose = self.tree.pose(self.checked_frame(frame), self.dynamics.q)
+            outputs = [pose.position, pose.rotation]
+            self._poses[frame] = CompiledFunction("frame pose", [self.dynamics.q], outputs)
+        position, rotation = self._poses[frame](q)
+        return position, rotation
 
     def checked_frame(self, frame: str) -> str:
         if frame not in self.tree.frames:
@@ -172,6 +199,10 @@ class Robot:
                 f"No link is named {frame!r}: there are {', '.join(self.tree.frames)}."
             )
         return frame
+
+    @cached_property
+    def _poses(self) -> dict[str, CompiledFunction]:
+        return {}
 
     @cached_property
     def _acceleration(self) -> CompiledFunction:
@@ -185,6 +216,8 @@ class Robot:
         return ca.Function("mass_matrix", [d.q, d.parameters.symbol], [d.mass_matrix(d.q)])
 
     def _check(self, joints: list[urdf.Joint]) -> None:
+        if self.gravity.shape != (3,) or not np.isfinite(self.gravity).all():
+            raise ModelError(f"gravity takes x, y and z, not {self.gravity.tolist()}.")
         # Away from zero, where the links of many arms line up and M is nearly singular.
         mass = self.mass_matrix(np.linspace(0.3, 1.1, self.nq))
         for i, joint in enumerate(joints):

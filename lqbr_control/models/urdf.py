@@ -84,7 +84,11 @@ def reduced(robot: ET.Element, locked: Mapping[str, float]) -> str:
             ET.SubElement(joint, "limit", effort="1", velocity="1")
         elif locked[name]:
             _move_origin(joint, axis * locked[name], slides=kind == "prismatic")
-    return ET.tostring(result, encoding="unicode")
+    return to_text(result)
+
+
+def to_text(robot: ET.Element) -> str:
+    return ET.tostring(robot, encoding="unicode")
 
 
 def _move_origin(joint: ET.Element, motion: np.ndarray, slides: bool) -> None:

@@ -26,6 +26,7 @@ class Outcome(NamedTuple):
     status: Status
     iterations: int
     cost: float
+    seconds: float = 0.0
 
 
 class TrajectoryOptimizer:
@@ -98,9 +99,10 @@ class TrajectoryOptimizer:
         if np.shape(start) != (self.plant.nx,):
             raise ProblemError(f"A start has {self.plant.nx} numbers, not shape {np.shape(start)}.")
         self._trajectory.start[:] = start
-        limits = max_iterations, float(tolerance), time.monotonic() + time_budget
+        began = time.monotonic()
+        limits = max_iterations, float(tolerance), began + time_budget
         status, iterations, cost = improve_trajectory(*self._workspace, *limits, CLOCK_GETTIME)
-        return Outcome(Status(status), iterations, cost)
+        return Outcome(Status(status), iterations, cost, time.monotonic() - began)
 
     def shift(self, knots: float) -> None:
         """Move the policy forward in time, as the guess for a later start."""
@@ -111,12 +113,15 @@ class TrajectoryOptimizer:
         shift_rows(t.efforts, t.knots, float(knots))
         shift_rows(t.gains.reshape(len(t.gains), -1), t.knots, float(knots))
 
+    def blocks(self, knots: int) -> np.ndarray:
+        """A copy of the first knots, as the blocks of `structure`."""
+        gains = self.gains[:knots]
+        parts = self.states[: len(gains)], self.efforts[:knots], gains.reshape(len(gains), -1)
+        return np.concatenate(parts, axis=1)
+
     def policy(self) -> Policy:
-        """A copy that the caller owns."""
-        gains = self.gains.reshape(self.horizon, -1)
-        blocks = np.concatenate([self.states[:-1], self.efforts, gains], axis=1)
         dt = self.parameters[self.plant.parameters.span("dt").start]
-        return Policy(self.structure, blocks, float(dt))
+        return Policy(self.structure, self.blocks(self.horizon), float(dt))
 
 
 def _check_horizon(horizon: int) -> None:

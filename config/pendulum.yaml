@@ -1,0 +1,10 @@
+# Too weak to lift itself, the pendulum pumps its way up.
+/**:
+  ros__parameters:
+    robot:
+      urdf: ../urdf/pendulum.urdf
+      adds_gravity: false
+    goal: {position: [0.0]}
+    cost: {position: 10.0, velocity: 0.1, effort: 0.1}
+    mpc: {horizon: 120, dt: 0.02, rate: 100}
+    simulation: {start: [3.141592653589793], duration: 6}

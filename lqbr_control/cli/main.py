@@ -1,0 +1,65 @@
+"""The `lqbr` command. Each subcommand is a module with `add_arguments` and `run`.
+
+Those modules import the numerical libraries inside `run`, so that `--help` answers at once.
+"""
+
+import argparse
+import contextlib
+import json
+import logging
+import math
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from lqbr_control.cli import demo, design, simulate
+from lqbr_control.errors import LqbrError
+
+COMMANDS = {"demo": demo, "simulate": simulate, "design": design}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit 0 on success, 1 if the run missed its aim, and 2 on bad input."""
+    arguments = _parser().parse_args(argv)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads only slow small matrices
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("lqbr_control").setLevel(logging.INFO)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            report = COMMANDS[arguments.command].run(arguments)
+    except LqbrError as error:
+        print(f"lqbr {arguments.command}: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    print(json.dumps(_plain(report.values)) if arguments.json else report.text)
+    return 0 if report.ok else 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="lqbr", description="Feedback-policy optimization for robots."
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in COMMANDS.items():
+        summary = str(module.__doc__).splitlines()[0]
+        command = commands.add_parser(name, help=summary, description=summary)
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print one JSON object")
+    return parser
+
+
+def _plain(value: Any) -> Any:
+    """Strict JSON has no arrays of NumPy's, and no infinity or NaN: those become null."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,34 @@
+"""Run the controller against MuJoCo in lockstep, without ROS."""
+
+import argparse
+import dataclasses
+
+from lqbr_control.cli import common
+from lqbr_control.cli.report import Report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_config_arguments(parser)
+    parser.add_argument("--record", metavar="FILE.npz", help="save the run")
+
+
+def run(arguments: argparse.Namespace) -> Report:
+    config, robot = common.load(arguments.config, arguments.set)
+    from lqbr_control.config.recording import Recording
+    from lqbr_control.simulation.lockstep import Lockstep
+
+    loop = Lockstep(robot, config)
+    tracks = loop.record() if arguments.record else {}
+    verdict = loop.run()
+    if arguments.record:
+        rows = {name: track.rows() for name, track in tracks.items()}
+        Recording(config, robot.source, verdict.faults, rows).save(arguments.record)
+    estimates = {"disturbance": loop.controller.report.disturbance}
+    values = dataclasses.asdict(verdict) | {
+        "iteration_us": loop.iteration_us,
+        "estimates": estimates,
+    }
+    text = common.describe(verdict, robot)
+    if loop.iteration_us is not None:
+        text += f"\nThe solver took {loop.iteration_us:.0f} us an iteration."
+    return Report(values, text)

@@ -1,0 +1,1 @@
+"""One schema for the configuration file, ROS parameters and the parameter reference."""

@@ -1,0 +1,122 @@
+"""Reads and writes configurations, which are ROS 2 parameter files."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lqbr_control.config import schema
+from lqbr_control.config.config import Config
+from lqbr_control.config.locations import resolve_path
+from lqbr_control.errors import ConfigError
+from lqbr_control.models import urdf
+from lqbr_control.models.robot import Robot
+
+MAX_BYTES, MAX_DEPTH, MAX_ENTRIES = 1_000_000, 16, 20_000
+PARAMETERS = "ros__parameters"
+NODES = {"*", "**", "watchdog", *(key.owner for key in schema.KEYS.values())}
+PATH_KEYS = ("robot.urdf",)
+# What ROS itself adds to a node's parameters, and so to a dump of them.
+ROS_KEYS = ("use_sim_time", "start_type_description_service", "qos_overrides.")
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, of which PyYAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                problem = f"{key.value} appears twice: merge the two"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def load_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
+    """Read a file, then apply overrides of the form key=value, the value in YAML."""
+    return schema.changed(Config(), read_values(path) | parse_overrides(overrides))
+
+
+def load_robot(config: Config) -> Robot:
+    if not config.robot.urdf:
+        raise ConfigError("robot.urdf is empty, which only the nodes allow: name the URDF file.")
+    return config.robot.build(urdf.read_file(config.robot.urdf))
+
+
+def dump_config(config: Config) -> str:
+    """A parameter file of what differs from the defaults."""
+    sections: dict[str, dict[str, Any]] = {}
+    for name, value in schema.non_default(config).items():
+        section, field = name.split(".")
+        sections.setdefault(section, {})[field] = value
+    document = {"/**": {PARAMETERS: sections}}
+    return yaml.safe_dump(document, sort_keys=False, default_flow_style=None, allow_unicode=True)
+
+
+def read_values(path: str | Path) -> dict[str, Any]:
+    """The file's dotted keys for our nodes. A node's own section overrides the wildcards'."""
+    try:
+        with open(path, "rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"Cannot read the configuration {path}: {error.strerror}.") from None
+    if len(content) > MAX_BYTES:
+        raise ConfigError(
+            f"{path} is over the limit of {MAX_BYTES // 1000} kB for a configuration."
+        )
+    general: dict[str, Any] = {}
+    specific: dict[str, Any] = {}
+    for count, (keys, value) in enumerate(_leaves(_parse(content, str(path)), ())):
+        if count > MAX_ENTRIES:
+            raise ConfigError(f"{path} is over the limit of {MAX_ENTRIES} settings.")
+        if PARAMETERS not in keys[1:]:
+            raise ConfigError(
+                f"{path} is not a ROS 2 parameter file: {'.'.join(keys) or 'its content'} must "
+                f"stand under a node's name, such as `/**:`, and then `{PARAMETERS}:`."
+            )
+        split = keys.index(PARAMETERS, 1)
+        node, name = keys[split - 1].rsplit("/", 1)[-1], ".".join(keys[split + 1 :])
+        if node not in NODES or not name or name.startswith(ROS_KEYS):
+            continue
+        values = general if "*" in node else specific
+        value = schema.convert(schema.find(name), value)
+        if values.setdefault(name, value) != value:
+            raise ConfigError(f"{path} gives {name} two values, but the nodes share one: keep one.")
+    return _with_paths(general | specific, Path(path).resolve().parent)
+
+
+def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
+    values = {}
+    for override in overrides:
+        name, equals, text = override.partition("=")
+        if not equals:
+            raise ConfigError(f"--set takes key=value, such as mpc.horizon=80, not {override!r}.")
+        for keys, value in _leaves(_parse(text, f"--set {name}"), (name.strip(),)):
+            values[".".join(keys)] = value
+    return _with_paths(values, Path.cwd())
+
+
+def _with_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    texts = {key: schema.convert(schema.KEYS[key], values.get(key)) for key in PATH_KEYS}
+    return values | {key: str(resolve_path(text, folder)) for key, text in texts.items() if text}
+
+
+def _parse(text: str | bytes, source: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, ValueError) as error:
+        raise ConfigError(f"{source} is not valid YAML: {error}") from None
+    except RecursionError:
+        raise ConfigError(f"{source} nests deeper than {MAX_DEPTH} levels.") from None
+
+
+def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if len(keys) > MAX_DEPTH:
+        raise ConfigError(f"{'.'.join(keys[:4])} nests deeper than {MAX_DEPTH} levels.")
+    if not isinstance(value, dict):
+        yield keys, value
+        return
+    for key, inner in value.items():
+        yield from _leaves(inner, (*keys, str(key)))

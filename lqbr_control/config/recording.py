@@ -1,0 +1,75 @@
+"""Recordings of runs and faults: .npz files that hold their own robot and configuration."""
+
+import json
+import os
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lqbr_control.config import schema
+from lqbr_control.config.config import Config
+from lqbr_control.control.report import Report
+from lqbr_control.errors import ConfigError
+from lqbr_control.models.robot import Robot
+
+FORMAT, VERSION = "lqbr_control recording", 1
+MAX_BYTES = 2_000_000_000  # unpacked
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    config: Config
+    description: str  # the URDF
+    faults: list[str]
+    # Arrays of one row a sample, time first. "reports" holds the controller's, and is always there.
+    tracks: dict[str, np.ndarray]
+
+    def robot(self) -> Robot:
+        return self.config.robot.build(self.description)
+
+    def save(self, path: str | Path) -> None:
+        header = {
+            "format": FORMAT,
+            "version": VERSION,
+            "settings": schema.non_default(self.config),
+            "description": self.description,
+            "faults": self.faults,
+        }
+        draft = Path(f"{path}.{os.getpid()}.part")
+        try:
+            with open(draft, "wb") as file:
+                np.savez(file, header=json.dumps(header), **self.tracks)  # type: ignore[arg-type]
+            draft.replace(path)
+        except OSError as error:
+            raise ConfigError(f"Cannot write the recording {path}: {error.strerror}.") from None
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Recording":
+        try:
+            with np.load(path, allow_pickle=False) as archive:
+                if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_BYTES:
+                    raise ValueError(f"it unpacks to over {MAX_BYTES // 10**9} GB")
+                header = json.loads(archive["header"].item())
+                if (header["format"], header["version"]) != (FORMAT, VERSION):
+                    raise ValueError(f"it is a {header['format']} of version {header['version']}")
+                tracks = {name: archive[name] for name in archive.files if name != "header"}
+            config = schema.changed(Config(), header["settings"])
+            recording = cls(config, header["description"], header["faults"], tracks)
+            if tracks["reports"].shape[1:] != Report(recording.robot()).numbers.shape:
+                raise ValueError("its reports do not fit its robot")
+        except (
+            OSError,
+            ValueError,
+            KeyError,
+            TypeError,
+            EOFError,
+            zipfile.BadZipFile,
+            zlib.error,
+        ) as error:
+            raise ConfigError(
+                f"{path} is not a recording that this release reads: {error}."
+            ) from None
+        return recording

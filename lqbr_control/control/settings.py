@@ -1,0 +1,130 @@
+"""The sections of a configuration that control reads."""
+
+from dataclasses import dataclass
+
+from lqbr_control.models.integrators import Integrator
+from lqbr_control.models.settings import RobotSettings
+from lqbr_control.setting import Numbers, live, section, setting
+
+POLICY_SERVER, CONTROLLER, STATE_ESTIMATOR = "policy_server", "controller", "state_estimator"
+WEIGHT = {"least": 0.0, "most": 1e9}
+
+
+@dataclass(frozen=True)
+class GoalSettings:
+    position: Numbers = live(
+        (), "The joint goal; with a frame goal, the posture to stay near.", "rad or m"
+    )
+    frame: str = setting("", "The link that frame goals and frame costs refer to.")
+    frame_position: Numbers = live((), "Its goal x, y, z, in the root link's frame.", "m")
+    frame_orientation: Numbers = live((), "Its goal quaternion x, y, z, w. Empty: any.")
+    speed: float = live(
+        0.25, "The most that a joint moves at toward a new goal.", "rad/s", least=1e-3, most=100
+    )
+
+
+@dataclass(frozen=True)
+class CostSettings:
+    position: Numbers = live((100.0,), "Weight on joint position error.", "1/rad^2", **WEIGHT)
+    velocity: Numbers = live((1.0,), "Weight on joint velocity error.", "s^2/rad^2", **WEIGHT)
+    effort: Numbers = live(
+        (0.001,), "Weight on effort beyond what the goal needs.", "1/(N m)^2", least=1e-12, most=1e9
+    )
+    frame_position: float = live(1000.0, "Weight on goal.frame's position.", "1/m^2", **WEIGHT)
+    frame_orientation: float = live(10.0, "Weight on its orientation.", "1/rad^2", **WEIGHT)
+    limit: float = live(
+        100.0, "Weight on passing a joint limit, over the joint's own weight.", **WEIGHT
+    )
+    end: str = live(
+        "lqr",
+        "The cost after the horizon: the regulator's, or one second of the stage cost.",
+        choices=("lqr", "stage"),
+    )
+    end_scale: float = live(1.0, "Multiplies the end cost.", **WEIGHT)
+
+
+@dataclass(frozen=True)
+class PolicySettings:
+    structure: str = setting("time_varying", "The form of the policy.", choices=("time_varying",))
+
+
+@dataclass(frozen=True)
+class MpcSettings:
+    horizon: int = live(50, "Knots ahead.", least=2, most=5000)
+    dt: float = live(0.01, "Time between knots.", "s", least=1e-4, most=1.0)
+    rate: float = live(200.0, "Plans a second.", "Hz", least=1.0, most=1000.0)
+    integrator: Integrator = setting(
+        "semi_implicit_euler", "The model's integrator.", choices=("semi_implicit_euler", "rk4")
+    )
+    iterations: int = live(3, "The most iterations a plan.", least=1, most=1000)
+    time_budget: float = live(
+        0.5, "The share of a period that a solve may take in real time.", least=0.0, most=10.0
+    )
+    lifetime: float = live(
+        0.25, "How long a plan is followed, within its horizon.", "s", least=0.002, most=10.0
+    )
+
+
+@dataclass(frozen=True)
+class LimitSettings:
+    effort: Numbers = live((), "Tightens the robot's effort limits.", "N m", least=1e-9)
+    effort_rate: Numbers = live(
+        (), "Empty: 900, or ten times the effort limit if more.", "N m/s", least=1e-6, most=1e12
+    )
+    velocity: Numbers = live((), "Tightens its velocity limits.", "rad/s", least=1e-6)
+    lower: Numbers = live((), "Tightens its lower limits.", "rad or m")
+    upper: Numbers = live((), "Tightens its upper limits.", "rad or m")
+
+
+@dataclass(frozen=True)
+class ControllerSettings:
+    rate: float = live(
+        1000.0, "Commands a second, at most one a joint state.", "Hz", least=10.0, most=1000.0
+    )
+    state_timeout: float = live(
+        0.05, "The age at which a joint's state is lost.", "s", least=0.002, most=1.0
+    )
+    tracking_error: float = live(
+        0.5, "A fault, unless the robot has to swing.", "rad or m", least=1e-3, most=100.0
+    )
+    hold_bandwidth: float = live(
+        20.0, "How stiffly the hold and the limit guard act.", "rad/s", least=1.0, most=200.0
+    )
+
+
+@dataclass(frozen=True)
+class EstimatorSettings:
+    use_velocity: bool = live(True, "Use the velocities in joint states, where they are given.")
+    position_noise: Numbers = live(
+        (1e-4,), "Standard deviation of a position.", "rad or m", least=1e-9, most=1.0
+    )
+    velocity_noise: Numbers = live(
+        (0.01,), "Standard deviation of a velocity.", "rad/s", least=1e-9, most=100.0
+    )
+    acceleration_noise: Numbers = live(
+        (1.0,), "How far to distrust the model.", "rad/s^2/sqrt(Hz)", least=1e-6, most=1e4
+    )
+    disturbance_bandwidth: float = live(
+        10.0, "How fast unknown torque is learned. 0: never.", "rad/s", least=0.0, most=500.0
+    )
+
+
+@dataclass(frozen=True)
+class WatchdogSettings:
+    enabled: bool = setting(True, "Run the watchdog.")
+    timeout: float = live(
+        0.015, "The controller's silence at which it takes over.", "s", least=0.002, most=1.0
+    )
+
+
+@dataclass(frozen=True)
+class ControlSettings:
+    robot: RobotSettings = section(RobotSettings, CONTROLLER)
+    goal: GoalSettings = section(GoalSettings, POLICY_SERVER)
+    cost: CostSettings = section(CostSettings, POLICY_SERVER)
+    policy: PolicySettings = section(PolicySettings, POLICY_SERVER)
+    mpc: MpcSettings = section(MpcSettings, POLICY_SERVER)
+    limits: LimitSettings = section(LimitSettings, CONTROLLER)
+    controller: ControllerSettings = section(ControllerSettings, CONTROLLER)
+    watchdog: WatchdogSettings = section(WatchdogSettings, CONTROLLER)
+    estimator: EstimatorSettings = section(EstimatorSettings, STATE_ESTIMATOR)

@@ -1,0 +1,1 @@
+"""Plants for trying a controller, and the lockstep loop."""

@@ -1,0 +1,73 @@
+"""Judges a run on the plant's true state."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from lqbr_control.control.goals import Goals
+from lqbr_control.control.limits import Limits
+from lqbr_control.models.plant import nearest_turn
+from lqbr_control.models.robot import Robot
+from lqbr_control.simulation.settings import Scenario
+
+ANGLE, DISTANCE, SPEED, SETTLING_TIME = 0.02, 0.005, 0.05, 1.0
+
+
+@dataclass(frozen=True)
+class Verdict:
+    settled: bool  # near the goal and slow for the whole last second, with no fault
+    settling_time: float | None  # s: since when it has been so
+    final_position: np.ndarray  # a continuous joint's is the turn nearest its goal
+    rms_error: float  # of the joints from their goal, over the run
+    max_effort: np.ndarray  # (nu,)
+    faults: list[str]
+
+
+class Judge:
+    """Keeps sums only, so that a run of any length takes the same memory."""
+
+    def __init__(self, robot: Robot, scenario: Scenario) -> None:
+        self._robot, goal = robot, scenario.goal
+        limits, start = Limits.of(robot, scenario.limits), scenario.simulation.start_position(robot)
+        limits.check_efforts_known(robot)
+        target = Goals(robot, goal.frame, limits).resolve(goal, start)
+        self.goal = start if target is None else target
+        self._frame = goal.frame if goal.frame_position else ""
+        self._oriented = bool(goal.frame_orientation)
+        self._pose = robot.frame_pose(self._frame, self.goal) if self._frame else None
+        self._tolerance = np.where(robot.slides, DISTANCE, ANGLE)
+        self.faults: list[str] = []
+        self.error = self.goal - start
+        self._time, self._count, self._squares = 0.0, 0, 0.0
+        self._calm_since: float | None = None
+        self._max_effort = np.zeros(robot.nu)
+
+    def observe(self, time: float, q: np.ndarray, v: np.ndarray, effort: np.ndarray) -> None:
+        self.error = nearest_turn(q, self.goal, self._robot.wraps) - self.goal
+        self._time, self._count = time, self._count + 1
+        self._squares += float(self.error @ self.error)
+        np.maximum(self._max_effort, np.abs(effort), out=self._max_effort)
+        if not (np.abs(v).max() < SPEED and self._near(q)):
+            self._calm_since = None
+        elif self._calm_since is None:
+            self._calm_since = time
+
+    def _near(self, q: np.ndarray) -> bool:
+        if self._pose is None:
+            return bool((np.abs(self.error) < self._tolerance).all())
+        position, rotation = self._robot.frame_pose(self._frame, q)
+        turned = np.linalg.norm(rotation - self._pose[1]) / math.sqrt(2) if self._oriented else 0
+        return bool(np.linalg.norm(position - self._pose[0]) < DISTANCE and turned < ANGLE)
+
+    def verdict(self) -> Verdict:
+        since = self._calm_since
+        calm = since is not None and self._time - since >= SETTLING_TIME - 1e-9
+        return Verdict(
+            settled=calm and not self.faults,
+            settling_time=since,
+            final_position=self.goal + self.error,
+            rms_error=math.sqrt(self._squares / max(self._count * len(self.goal), 1)),
+            max_effort=self._max_effort.copy(),
+            faults=list(self.faults),
+        )
