@@ -76,7 +76,7 @@ def checked_mask(mask: ArrayLike, inputs: int, outputs: int) -> np.ndarray:
     try:
         entries = np.array(mask, dtype=float).reshape(inputs, -1)
     except (TypeError, ValueError):
-        entries = np.zeros(0)
+        entries = np.zeros((0, 0))
     if entries.shape != (inputs, outputs) or not np.isin(entries, (0, 1)).all():
         raise ProblemError(
             f"mask must hold 0 or 1 in {inputs} row(s), one an input, of {outputs} column(s), "

@@ -38,5 +38,5 @@ class Recipe:
             raise ProblemError(f"{self.structure} takes no features: use the features structure.")
         if self.structure in ("local", "time_varying") and (self.sensors or self.mask is not None):
             raise ProblemError(
-                f"{self.structure} feeds back the whole state: drop sensors and mask, or use linear."
+                f"{self.structure} reads the whole state: drop sensors and mask, or use linear."
             )

@@ -63,7 +63,7 @@ class Knot:
 
     @cached_property
     def audit(self) -> int:
-        """-> u, the cost without penalties, the constraints' shifted residuals, their violations."""
+        """-> u, the cost without penalties, the constraints' residuals and violations."""
         loop, own = self._loop, self._loop.own_cost
         violation = ca.substitute(loop.residual, loop.shift, ca.SX.zeros(loop.shift.numel()))
         cost = total(own.end if self._last else own.stage)

@@ -36,8 +36,8 @@ class Trajectories(NamedTuple):
 class Objective:
     """p is the tunable entries of `blocks`, block after block. Evaluating at p stores it there.
 
-    `starts`, `start_weights`, `models`, `model_weights`, `weights`, `reference` and `blocks` are the
-    arrays that the kernels read: write into them, and nothing is rebuilt. The cost includes the
+    `starts`, `start_weights`, `models`, `model_weights`, `weights`, `reference` and `blocks` are
+    the arrays that the kernels read: write into them, and nothing is rebuilt. The cost includes the
     constraints' penalties at the present multipliers. Use an object from one thread at a time.
     """
 

@@ -16,7 +16,7 @@ from lqbr_control.policies.policy import Policy
 def value_matrix(problem: Problem, policy: Policy, goal: ArrayLike) -> np.ndarray:
     """P (nx, nx): running the policy for ever from x costs about e'Pe / 2, where e = x - goal.
 
-    It is the weighted mean over the models, with empty memory, and the last block if they are timed.
+    It is the weighted mean over the models, with empty memory, and the last of timed blocks.
     The weight "end_state" of the standard costs takes it as it is.
     """
     state = problem.completed("goal", goal)[0]
