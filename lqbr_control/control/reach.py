@@ -47,7 +47,7 @@ class Reach:
             for _ in range(STEPS):
                 error, jacobian = self._error(q, position, rotation)
                 error, jacobian = error[:rows], jacobian.reshape(12, -1)[:rows]
-                distance = np.linalg.norm(error)
+                distance = float(np.linalg.norm(error))
                 if distance < 1e-9:
                     break
                 slope = jacobian.T @ error

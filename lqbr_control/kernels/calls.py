@@ -1,4 +1,4 @@
-"""What compiled loops call by address. An address that is an argument keeps their code cacheable."""
+"""What compiled loops call by address. Passed as an argument, it keeps them cacheable."""
 
 import ctypes
 import time
@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-CLOCK_GETTIME = ctypes.cast(ctypes.CDLL(None).clock_gettime, ctypes.c_void_p).value
+CLOCK_GETTIME = ctypes.c_size_t.from_buffer(ctypes.CDLL(None).clock_gettime).value
 
 
 @intrinsic

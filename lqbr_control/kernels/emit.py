@@ -71,7 +71,7 @@ def _scratch_slots(steps: list[Step]) -> tuple[dict[int, int], int]:
                 last_part[operand] = index // PART_STEPS
     slots: dict[int, int] = {}
     free: list[int] = []
-    expiring = defaultdict(list)
+    expiring: dict[int, list[int]] = defaultdict(list)
     count = itertools.count()
     for index in sorted(last_part):
         for part in [part for part in expiring if part < index // PART_STEPS]:
