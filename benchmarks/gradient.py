@@ -24,7 +24,10 @@ from lqbr_control.policies.policy import Policy
 
 STARTS, STEPS, DT = 32, 250, 0.002
 STATE_WEIGHTS = np.repeat([WEIGHTS["position"], WEIGHTS["velocity"]], 7)
-COMPILER = ["cc", "-O2", "-march=native", "-ffp-contract=fast", "-fno-math-errno"]
+COMPILER = (
+    "cc -O3 -march=native -ffp-contract=fast -fno-math-errno -fno-trapping-math -fno-signed-zeros "
+    "-freciprocal-math"
+).split()
 
 Gradient = Callable[[], tuple[float, np.ndarray]]
 

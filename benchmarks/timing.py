@@ -3,7 +3,8 @@
 The Panda's policy grows from 4 to 1,000 parameters: first entries of the 7 x 14 gain, then gains on
 products of two state errors, all added to a fixed PD law. The first two methods are SciPy's
 L-BFGS-B on numerical gradients of our own rollout, and our L-BFGS. A method that runs out of its
-allowance is charged the time that it took, and marked as not having reached the cost.
+allowance is charged the time that it took, and marked as not having reached the cost; a ratio
+to that time is a lower bound.
 """
 
 import contextlib
@@ -151,7 +152,7 @@ def peak_megabytes() -> float:
 
 
 def run(allowance: float = 30.0, rounds: int = 2) -> dict[str, Any]:
-    """`ratio` is the least, over the sizes, of finite differences' time over our better method's."""
+    """`ratio` is finite differences' time over our better method's, at the worst size."""
     arm = Arm(STARTS, STEPS, DT)
     with threadpool_limits(1):
         optimizers = {size: Optimizer(arm.problem, sized_policy(arm, size), 1) for size in SIZES}

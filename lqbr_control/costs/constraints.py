@@ -48,12 +48,16 @@ def effort_rate_limits(plant: Plant, limit: ArrayLike) -> Constraint:
 
 
 def outside_sphere(
-    robot: Robot, frame: str, centre: ArrayLike, radius: float, key: str = "sphere"
+    robot: Robot, frame: str, centre: ArrayLike | ca.SX, radius: float, key: str = "sphere"
 ) -> Constraint:
-    """The frame's origin stays `radius` metres or more from `centre`, in the base link's frame."""
+    """The frame's origin stays `radius` metres or more from `centre`, in the base link's frame.
+
+    For a sphere that moves, pass a run-time input such as cost.weights.add("centre", [0, 0, 1]).
+    """
     if not 0 < radius < np.inf:
         raise ProblemError(f"The radius of {key} must be above 0 m: got {radius!r}.")
-    offset = _origin(robot, frame) - per_joint("centre", centre, "xyz")
+    place = centre if isinstance(centre, ca.SX) else per_joint("centre", centre, "xyz")
+    offset = _origin(robot, frame) - place
     # The nanometre keeps the slope finite at the centre.
     return _at_least(key, frame, ca.sqrt(ca.sumsqr(offset) + 1e-18), radius)
 

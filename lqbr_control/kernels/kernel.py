@@ -25,6 +25,7 @@ class Kernel:
 
     It takes one float64 buffer a port, inputs first. No output may overlap an input. Structural
     zeros of an output in lanes are not written, so that a sparse result costs only its entries.
+    The one safe overlap is an accumulator in lanes, whose entry i is read for output i alone.
     """
 
     def __init__(

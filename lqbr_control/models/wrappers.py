@@ -31,8 +31,8 @@ def with_delay(plant: Plant, seconds: float, initial: ArrayLike = 0.0) -> Plant:
             f"got {seconds!r} s."
         )
     plant = replace(plant, parameters=plant.parameters.copy())
-    late = plant.parameters.add("delay", seconds) / plant.dt
     steps = max(1, int(np.ceil(seconds / dt - 1e-9)))
+    late = ca.fmin(ca.fmax(plant.parameters.add("delay", seconds) / plant.dt, 0), steps)
     history = [plant.u, *(ca.SX.sym(f"sent{age}", plant.nu) for age in range(steps))]
     applied = sum(ca.fmax(0, 1 - ca.fabs(late - age)) * sent for age, sent in enumerate(history))
     names = [f"{name}.sent{age + 1}" for age in range(steps) for name in plant.input_names]

@@ -132,6 +132,20 @@ LIMITS = {
 }
 
 
+def test_the_trajectory_solver_keeps_a_frame_out_of_a_movable_sphere():
+    robot, start = cartpole(), np.array([-0.5, 0, 0, 0])
+    plant = robot.plant(DT)
+    cost = tracking_cost(robot, plant, position=[50, 10], velocity=0.1, effort=0.01)
+    sphere = constraints.outside_sphere(robot, "tip", cost.weights.add("centre", [9, 9, 9]), 0.197)
+    constraints.add_constraint(cost, plant, sphere, penalty=1e8)
+    solver, excess = TrajectoryOptimizer(plant, cost, 100), LIMITS["tip outside sphere"][1]
+    solver.solve(start)
+    assert excess(solver.states, None).max() > 5e-3
+    cost.weights.assign(solver.weights, centre=[-0.4, 0, 0.3])
+    solver.solve(start, max_iterations=2000)
+    assert excess(*run_in_mujoco(robot, solver.policy(), [start], 100)).max() < 1e-3
+
+
 @pytest.mark.parametrize("structure", ["linear", "time_varying"])
 @pytest.mark.parametrize("name", LIMITS)
 def test_a_constraint_holds_where_the_free_optimum_breaks_it(name, structure):

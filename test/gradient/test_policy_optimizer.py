@@ -114,7 +114,7 @@ def test_changes_in_place_equal_a_new_problem_and_build_nothing(monkeypatch, cap
     monkeypatch.delattr(Kernel, "__init__")
     monkeypatch.delattr(ca, "Function")
     for name, value in changes.items():
-        getattr(optimizer, name)[:] = value
+        setattr(optimizer, name, value)
     PROBLEM.cost.weights.assign(optimizer.weights, R=[[1.0]])
     optimizer.blocks[:] = FIRST.blocks
     with caplog.at_level(logging.INFO):

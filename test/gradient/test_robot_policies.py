@@ -11,6 +11,7 @@ import pytest
 from gradient_cases import cartpole, pendulum
 from support.robots import Oracle, random_urdf
 
+from lqbr_control.costs.constraints import outside_half_space
 from lqbr_control.costs.tracking import tracking_cost
 from lqbr_control.descent.status import Status
 from lqbr_control.errors import PlanError, ProblemError
@@ -159,6 +160,29 @@ def test_the_comparison_ranks_structures_and_explains_a_failure():
     assert observer.relative_cost == observer.cost / full.cost > 1
 
 
+def test_a_dynamic_policy_learns_integral_action():
+    robot = pendulum()
+    plant = robot.plant(DT)
+    cost = tracking_cost(robot, plant, position=100, effort=0.001)
+    pushed = [plant.parameters.values(disturbance=torque) for torque in (-0.3, 0.3)]
+    problem = Problem(plant, cost, [[0.02, 0], [-0.02, 0]], 400, models=pushed)
+
+    def final_error(recipe):
+        policy = optimize_policy(problem, robot_policy(problem, robot, recipe, 0.0)).policy
+        return abs(Optimizer(problem, policy).trajectories().states[:, -1, 0]).max()
+
+    assert final_error(Recipe("dynamic", memory=1)) < final_error(Recipe("linear")) / 10
+
+
+def test_an_infeasible_constraint_is_reported_by_name():
+    robot = cartpole()
+    floor = outside_half_space(robot, "tip", [0, 0, 2], [0, 0, 1], key="floor")
+    problem = replace(balancing(robot), constraints=[floor], horizon=50)
+    solution = optimize_policy(problem, robot_policy(problem, robot, Recipe(), 0.0))
+    assert solution.status is not Status.CONVERGED
+    assert solution.violation.name == "tip outside floor" and solution.violation.amount >= 1.5
+
+
 def test_ctrl_c_keeps_the_regions_grown_so_far():
     robot = pendulum()
     problem = replace(balancing(robot), starts=[[0.6, 0], [2, 1], [3, 0]])
@@ -182,4 +206,5 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
         exec(example, names)
     assert names["solution"].status is Status.CONVERGED
     assert names["limited"].violation.amount < 1e-3
+    assert names["limited"].cost > 1.001 * names["solution"].cost
     assert names["result"].fun == pytest.approx(names["tuned"].cost, rel=1e-4)

@@ -16,8 +16,7 @@ class Slopes(NamedTuple):
 
     costates: np.ndarray  # (K + 1, n, W): Vs
     weights: np.ndarray  # (K, W): share times discount
-    term: np.ndarray  # (q W,): one knot's Ap' Qa
-    sums: np.ndarray  # (q W,)
+    sums: np.ndarray  # (q W,): Vp since each lane entered its block
     gradient: np.ndarray  # (blocks, q)
 
 
@@ -25,16 +24,14 @@ class Slopes(NamedTuple):
 def sweep(adjoint: Addresses, scenario: Scenario, batch: Batch, index: int, out: Slopes) -> None:
     """Add the gradient of the batch just simulated to `out`."""
     knots, width = batch.active.shape
-    term, sums, gradient = out.term, out.sums, out.gradient
+    sums, gradient = out.sums, out.gradient
     for i in range(len(sums)):
         sums[i] = 0.0
     for k in range(knots - 1, -1, -1):
         for lane in range(width):
             out.weights[k, lane] = batch.shares[lane] * scenario.discounts[k]
-        buffers = (batch.tape[k], out.costates[k + 1], out.weights[k], out.costates[k], term)
+        buffers = (batch.tape[k], out.costates[k + 1], out.weights[k], sums, out.costates[k], sums)
         run_knot(adjoint, scenario, batch, index, k, buffers)
-        for i in range(len(sums)):
-            sums[i] += term[i]
         # Lanes are added up only when they leave a block.
         for lane in range(width):
             block = batch.active[k, lane]

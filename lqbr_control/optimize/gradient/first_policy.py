@@ -6,7 +6,8 @@ from numpy.typing import ArrayLike
 
 from lqbr_control.costs.cost import expansion
 from lqbr_control.errors import ProblemError
-from lqbr_control.linear import LinearModel, lqbr
+from lqbr_control.linear import LinearDesign, LinearModel, lqbr
+from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot, per_joint
 from lqbr_control.optimize.gradient.problem import Problem
 from lqbr_control.policies.catalog import build_structure, holding_effort
@@ -20,10 +21,10 @@ MOST_MODELS = 16  # the heaviest; more would slow a design that is only a beginn
 def robot_policy(problem: Problem, robot: Robot, recipe: Recipe, goal: ArrayLike) -> Policy:
     """The built-in structure that `recipe` names, set to hold the robot at the positions `goal`."""
     position = per_joint("goal", goal, robot.joint_names)
-    heaviest = problem.model_rows()[problem.shares()[1].argmax()]
+    mean_model = problem.shares()[1] @ problem.model_rows()
     structure = build_structure(robot, problem.dt, recipe)
     state = np.append(position, np.zeros(robot.nq))
-    return lqbr_policy(problem, structure, state, holding_effort(robot, position, heaviest))
+    return lqbr_policy(problem, structure, state, holding_effort(robot, position, mean_model))
 
 
 def lqbr_policy(
@@ -50,7 +51,7 @@ def lqbr_policy(
         per_joint("effort", effort, plant.input_names),
     )
     head = np.concatenate([goal, effort])
-    scale = _scale(problem, state)[: goal_size * regional]
+    scale = np.zeros(goal_size * regional)
     free = structure.tunable[len(head) : len(head) + size].reshape(rows, -1)
     gain, outputs = np.zeros(free.shape), free.shape[1] - order
 
@@ -66,12 +67,19 @@ def lqbr_policy(
     kept = _independent_rows(C)
     columns = [*kept, *range(outputs, outputs + order)]
     try:
-        gain[:, columns] = -_design(problem, state, effort, C[kept], free[:, columns], order)
+        design = _design(problem, state, effort, C[kept], free[:, columns], order)
     except ProblemError as error:
         raise ProblemError(
             f"LQBR found no first {structure.name} policy for the plant linearized at the goal. "
             f"{error}"
         ) from None
+    gain[:, columns] = -design.K
+    # Memory that is neither written nor read has no gradient: let it integrate an output.
+    for i in range(order):
+        if not (gain[plant.nu + i].any() or gain[:, outputs + i].any()):
+            gain[plant.nu + i, [i % outputs, outputs + i]] = problem.dt, 1 - 1 / problem.horizon
+    # Regions measure each state by what it costs to be away from the goal in it.
+    scale = np.sqrt(design.P.diagonal()[: len(scale)])
     block = np.concatenate([head, gain.ravel(), scale])
     count = problem.horizon if structure.timed else 1
     return Policy(structure, np.tile(block, (count, 1)), problem.dt)
@@ -84,7 +92,7 @@ def _design(
     C: np.ndarray,
     free: np.ndarray,
     order: int,
-) -> np.ndarray:
+) -> LinearDesign:
     plant, cost, nx = problem.plant, problem.cost, problem.plant.nx
     if not len(C):
         raise ProblemError("No output changes to first order there: add the state's error.")
@@ -104,7 +112,9 @@ def _design(
 
     # Over the horizon, a start weighs as much as process noise of 1 / horizon its variance.
     process, sensor = problem.deviations() ** 2
-    W = _ridged(np.diag(_spread(problem, state) ** 2 / problem.horizon + process))
+    starts = nearest_turn(problem.start_rows(), state, plant.wraps)
+    spread = problem.shares()[0] @ (starts - state) ** 2
+    W = _ridged(np.diag(spread / problem.horizon + process))
     V = _ridged(C * sensor @ C.T) if (C * sensor).any() else None
     return lqbr(
         models,
@@ -119,17 +129,7 @@ def _design(
         mask=None if free.all() else free.astype(float),
         order=order,
         tolerance=1e-6,
-    ).K
-
-
-def _spread(problem: Problem, state: np.ndarray) -> np.ndarray:
-    """Each state's root mean square distance from the goal, over the starts."""
-    return np.sqrt(problem.shares()[0] @ (problem.start_rows() - state) ** 2)
-
-
-def _scale(problem: Problem, state: np.ndarray) -> np.ndarray:
-    spread = _spread(problem, state)
-    return 1 / np.where(spread > 0, spread, 1.0)
+    )
 
 
 def _ridged(matrix: np.ndarray) -> np.ndarray:

@@ -28,6 +28,7 @@ MAX_REGIONS = 10_000
 NEIGHBOURS = 6  # sub-policies whose paths may seed a start
 SEEDS = 3  # of those, the ones of least value
 CANDIDATES = 32  # knots of a path at which the policy is tested
+DIVERGED = 1e300  # a cost; finite, so that a start without weight counts for nothing
 PASSES = 6  # a new region can spoil an earlier start
 
 
@@ -51,6 +52,9 @@ def optimize_policy(
     optimizer = Optimizer(problem, policy, threads)
     if policy.structure.name != "local" or len(policy.blocks) >= max_regions:
         return optimizer.solve(**options)
+    idle: dict[str, Any] = options | {"max_iterations": 0}
+    optimizer.solve(**idle)  # refuses bad options before the long part
+    optimizer.reset_multipliers()
     deadline = time.monotonic() + options.pop("time_budget", math.inf)
     progress: Callable[[Progress], None] | None = options.get("progress")
     growth = _Growth(problem, policy, max_regions, slack)
@@ -102,20 +106,23 @@ class _Growth:
         """Yield the mean cost, as last measured, after each start that is worked on."""
         outward = np.argsort([self._distances(start)[0] for start in self._starts])
         costs, optima = self._values(self._starts), np.zeros(len(outward))
+        best = self._shares @ costs, self.blocks
         for _ in range(PASSES):
             before = len(self.blocks)
             for i in outward:
-                if len(self.blocks) >= self._most:
-                    return
-                if optima[i] and costs[i] <= (1 + self._slack) * optima[i]:
+                served = optima[i] > 0 and costs[i] <= (1 + self._slack) * optima[i]
+                if served or len(self.blocks) >= self._most:
                     continue
                 optima[i], path = self._best_path(self._starts[i])
                 if math.isfinite(optima[i]):
                     costs[i] = self._cover(optima[i], path)
                 yield float(self._shares @ costs)
             if len(self.blocks) == before:
-                return
+                break
             costs = self._values(self._starts)
+            if self._shares @ costs <= best[0]:
+                best = self._shares @ costs, self.blocks
+        self.blocks = best[1]
 
     def _values(self, states: np.ndarray) -> np.ndarray:
         found = []
@@ -124,7 +131,7 @@ class _Growth:
                 states[first : first + CANDIDATES], self._probe.starts.shape
             )
             found.append(self._probe.costs())
-        return np.nan_to_num(np.concatenate(found)[: len(states)], nan=np.inf, posinf=np.inf)
+        return np.nan_to_num(np.concatenate(found)[: len(states)], nan=DIVERGED, posinf=DIVERGED)
 
     def _distances(self, state: np.ndarray) -> np.ndarray:
         seen = self._seen
@@ -141,7 +148,9 @@ class _Growth:
         near = np.argsort(self._distances(start))[:NEIGHBOURS]
         known = sorted((self._paths[i] for i in near if i in self._paths), key=lambda path: path[0])
         best = math.inf, own
-        for seed in [np.nan_to_num(own), *(path for _, path in known[:SEEDS])]:
+        idle = np.zeros_like(own)  # the policy's own rollout can be wild, far from the goal
+        idle[:, nx : nx + nu] = self.blocks[0, self._seen : self._seen + nu]
+        for seed in [np.nan_to_num(own), idle, *(path for _, path in known[:SEEDS])]:
             knots = np.minimum(np.arange(alone.horizon), len(seed) - 1)
             alone.states[:-1], alone.efforts[:], alone.gains[:] = split_blocks(seed[knots], nx, nu)
             outcome = alone.solve(start, tolerance=1e-5)

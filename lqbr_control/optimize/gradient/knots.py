@@ -53,13 +53,14 @@ class Knot:
 
     @cached_property
     def adjoint(self) -> int:
-        """Tape, Vs+, weight -> Vs, and this knot's share of Vp."""
+        """Tape, Vs+, weight, Vp+ -> Vs, Vp. The last two may share a buffer."""
         loop = self._loop
         by_state, by_action = self._slopes
         both = ca.vertcat(loop.state, loop.tuned)
         pulled, n = ca.jtimes(loop.action, both, by_action, True), loop.state.numel()
-        outputs = [by_state + pulled[:n, 0], pulled[n:, 0]]
-        return self._compile("adjoint", self._backward_ports, outputs)
+        later = ca.SX.sym("later", loop.tuned.numel())
+        outputs = [by_state + pulled[:n, 0], later + pulled[n:, 0]]
+        return self._compile("adjoint", [*self._backward_ports, lanes(later)], outputs)
 
     @cached_property
     def audit(self) -> int:

@@ -1,10 +1,11 @@
 """The cost of a policy and its derivatives, as functions of the tunable numbers p."""
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +24,15 @@ from lqbr_control.policies.policy import Policy
 
 KNOTS_PER_THREAD = 1000  # with fewer knots of batches, waking a thread costs more than it saves
 MAX_THREADS = 1024
+LIVE_ARRAYS = (
+    "starts",
+    "start_weights",
+    "models",
+    "model_weights",
+    "weights",
+    "reference",
+    "blocks",
+)
 
 
 class Trajectories(NamedTuple):
@@ -36,13 +46,20 @@ class Trajectories(NamedTuple):
 class Objective:
     """p is the tunable entries of `blocks`, block after block. Evaluating at p stores it there.
 
-    `starts`, `start_weights`, `models`, `model_weights`, `weights`, `reference` and `blocks` are
-    the arrays that the kernels read: write into them, and nothing is rebuilt. The cost includes the
+    The kernels read the `LIVE_ARRAYS`: change them, and nothing is rebuilt. The cost includes the
     constraints' penalties at the present multipliers. Use an object from one thread at a time.
     """
 
+    blocks: np.ndarray
+
     def __init__(self, problem: Problem, policy: Policy, threads: int | None = None) -> None:
         self.problem, self.structure = problem, policy.structure
+        clocked = self.structure.timed or self.structure.memory.numel()
+        if clocked and not math.isclose(policy.dt, problem.dt):
+            raise ProblemError(
+                f"The policy steps every {policy.dt:g} s and the plant every {problem.dt:g} s: "
+                "build the plant with the policy's dt."
+            )
         self.loop = loop = ClosedLoop(problem, policy.structure)
         self.stage, self._end = Knot(loop, last=False), Knot(loop, last=True)
         self.starts, self.models = problem.start_rows(), problem.model_rows()
@@ -74,9 +91,22 @@ class Objective:
         self._tunable = np.flatnonzero(self.structure.tunable)
         self.use_blocks(policy.blocks)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Assigning to an array that the kernels read writes into it."""
+        if name not in LIVE_ARRAYS or name not in vars(self):
+            super().__setattr__(name, value)
+            return
+        try:
+            vars(self)[name][...] = value
+        except ValueError:
+            raise ProblemError(
+                f"{name} has shape {vars(self)[name].shape}, not {np.shape(value)}: build a new "
+                "optimizer to change its size."
+            ) from None
+
     def use_blocks(self, blocks: ArrayLike) -> None:
         """Replace the blocks by a copy of these, which may be more or fewer."""
-        self.blocks = _checked_blocks(self, blocks)
+        vars(self)["blocks"] = _checked_blocks(self, blocks)
         self._scenario = Scenario(
             self.starts,
             self.start_weights,

@@ -76,7 +76,8 @@ class Optimizer(Objective):
                 f"The {self.structure.name} policy has nothing to tune: free a gain."
             )
         free = np.ones((len(self.blocks), run.best.size // len(self.blocks)))
-        free[list(fixed_blocks)] = 0.0
+        for block in fixed_blocks:
+            free[whole_number("A fixed block", block, 0, len(free) - 1)] = 0.0
         if coupled is None:
             coupled = self.structure.timed and free.size <= MOST_COUPLED
 

@@ -36,7 +36,6 @@ class Worker:
         self.slopes = Slopes(
             costates=aligned_zeros(knots + 1, n, width),
             weights=aligned_zeros(knots, width),
-            term=aligned_zeros(q * width),
             sums=aligned_zeros(q * width),
             gradient=aligned_zeros(count, q),
         )
