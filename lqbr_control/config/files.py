@@ -9,29 +9,18 @@ import yaml
 from lqbr_control.config import schema
 from lqbr_control.config.config import Config
 from lqbr_control.config.locations import resolve_path
+from lqbr_control.config.yaml_text import MAX_DEPTH, parse_yaml
 from lqbr_control.errors import ConfigError
 from lqbr_control.models import urdf
 from lqbr_control.models.robot import Robot
 
-MAX_BYTES, MAX_DEPTH, MAX_ENTRIES = 1_000_000, 16, 20_000
+MAX_BYTES = 1_000_000
 PARAMETERS = "ros__parameters"
 NODES = {"*", "**", "watchdog", *(key.owner for key in schema.KEYS.values())}
+WHERE = f"Ours go under `/**:`, or under {', '.join(sorted(NODES - {'*', '**'}))}."
 PATH_KEYS = ("robot.urdf",)
 # What ROS itself adds to a node's parameters, and so to a dump of them.
 ROS_KEYS = ("use_sim_time", "start_type_description_service", "qos_overrides.")
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which PyYAML would silently keep the last."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value in seen:
-                problem = f"{key.value} appears twice: merge the two"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
 
 
 def load_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
@@ -42,7 +31,7 @@ def load_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
 def load_robot(config: Config) -> Robot:
     if not config.robot.urdf:
         raise ConfigError("robot.urdf is empty, which only the nodes allow: name the URDF file.")
-    return config.robot.build(urdf.read_file(config.robot.urdf))
+    return config.robot.build(urdf.read_file(config.robot.urdf, config.robot.xacro_arguments))
 
 
 def dump_config(config: Config) -> str:
@@ -68,9 +57,8 @@ def read_values(path: str | Path) -> dict[str, Any]:
         )
     general: dict[str, Any] = {}
     specific: dict[str, Any] = {}
-    for count, (keys, value) in enumerate(_leaves(_parse(content, str(path)), ())):
-        if count > MAX_ENTRIES:
-            raise ConfigError(f"{path} is over the limit of {MAX_ENTRIES} settings.")
+    ours = False
+    for keys, value in _leaves(parse_yaml(content, str(path)), ()):
         if PARAMETERS not in keys[1:]:
             raise ConfigError(
                 f"{path} is not a ROS 2 parameter file: {'.'.join(keys) or 'its content'} must "
@@ -78,12 +66,21 @@ def read_values(path: str | Path) -> dict[str, Any]:
             )
         split = keys.index(PARAMETERS, 1)
         node, name = keys[split - 1].rsplit("/", 1)[-1], ".".join(keys[split + 1 :])
-        if node not in NODES or not name or name.startswith(ROS_KEYS):
+        if node not in NODES:
+            if name in schema.KEYS:
+                raise ConfigError(f"{path} gives {name} to the node {node!r}. {WHERE}")
             continue
+        ours = True
+        if name.startswith(ROS_KEYS) or (value is None and name in ("", *schema.SECTIONS)):
+            continue
+        if not name:
+            raise ConfigError(f"In {path}, {PARAMETERS} must hold `key: value` lines.")
         values = general if "*" in node else specific
         value = schema.convert(schema.find(name), value)
         if values.setdefault(name, value) != value:
             raise ConfigError(f"{path} gives {name} two values, but the nodes share one: keep one.")
+    if not ours:
+        raise ConfigError(f"{path} has settings for none of our nodes. {WHERE}")
     return _with_paths(general | specific, Path(path).resolve().parent)
 
 
@@ -93,7 +90,7 @@ def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
         name, equals, text = override.partition("=")
         if not equals:
             raise ConfigError(f"--set takes key=value, such as mpc.horizon=80, not {override!r}.")
-        for keys, value in _leaves(_parse(text, f"--set {name}"), (name.strip(),)):
+        for keys, value in _leaves(parse_yaml(text, f"--set {name}"), (name.strip(),)):
             values[".".join(keys)] = value
     return _with_paths(values, Path.cwd())
 
@@ -103,20 +100,11 @@ def _with_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     return values | {key: str(resolve_path(text, folder)) for key, text in texts.items() if text}
 
 
-def _parse(text: str | bytes, source: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except (yaml.YAMLError, ValueError) as error:
-        raise ConfigError(f"{source} is not valid YAML: {error}") from None
-    except RecursionError:
-        raise ConfigError(f"{source} nests deeper than {MAX_DEPTH} levels.") from None
-
-
 def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
     if len(keys) > MAX_DEPTH:
         raise ConfigError(f"{'.'.join(keys[:4])} nests deeper than {MAX_DEPTH} levels.")
-    if not isinstance(value, dict):
-        yield keys, value
+    if not isinstance(value, dict) or not value:
+        yield keys, None if value == {} else value
         return
     for key, inner in value.items():
         yield from _leaves(inner, (*keys, str(key)))

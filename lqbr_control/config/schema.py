@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import difflib
 import math
+import re
 import reprlib
 import typing
 from collections.abc import Iterator, Mapping
@@ -35,6 +36,9 @@ def _keys() -> Iterator[Key]:
 
 
 KEYS = {key.name: key for key in _keys()}
+SECTIONS = tuple(section.name for section in dataclasses.fields(Config))
+# A whole number may not start with 0, which ROS reads as octal.
+NUMBER = re.compile(r"[-+]?(0|[1-9]\d*|(\d+\.\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?|\.?inf)", re.IGNORECASE)
 
 
 def changed(config: Config, values: Mapping[str, Any]) -> Config:
@@ -93,18 +97,21 @@ def convert(key: Key, value: Any) -> Any:
 
 
 def _text(key: Key, value: Any) -> str:
-    if not isinstance(value, str):
-        raise _refusal(key, "text (quote it if it looks like a number or a boolean)", value)
+    if not isinstance(value, str) or "\0" in value:
+        raise _refusal(key, "text (quote it if it looks like a boolean)", value)
     return value
 
 
 def _number(key: Key, value: Any) -> float:
     number, about = math.nan, key.about
-    if not isinstance(value, bool):
+    if isinstance(value, str):  # as from a file; ROS too hands over 1e-3 as text
+        if NUMBER.fullmatch(text := value.strip()):
+            number = float(text.lower().replace(".inf", "inf"))
+    elif not isinstance(value, bool):
         with contextlib.suppress(TypeError, ValueError, OverflowError):
-            number = float(value)  # YAML 1.1, and so ROS, reads 1e-3 as text
+            number = float(value)
     if math.isnan(number):
-        raise _refusal(key, "numbers, with a point for decimals", value)
+        raise _refusal(key, "numbers such as 10, 0.5 or 1e-3, and lists in [ ]", value)
     if not about.least <= number <= about.most:
         raise _refusal(key, f"values from {about.least:g} to {about.most:g}", value)
     return number

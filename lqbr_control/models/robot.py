@@ -17,6 +17,7 @@ from lqbr_control.kernels.function import CompiledFunction
 from lqbr_control.models import urdf
 from lqbr_control.models.dynamics import Dynamics
 from lqbr_control.models.integrators import Integrator
+from lqbr_control.models.markup import to_text
 from lqbr_control.models.plant import Plant
 from lqbr_control.models.tree import Tree
 
@@ -29,7 +30,7 @@ FRICTION_VELOCITY = 0.05
 class Robot:
     """State x = (q, v), one position a joint. Inputs u are the actuated joints' efforts. SI units."""
 
-    source: str  # the URDF as it was read
+    source: str  # the whole URDF, with any xacro expanded
     description: str  # the URDF of inertias and joints alone, with locked joints fixed
     tree: Tree
     joint_names: list[str]
@@ -52,10 +53,13 @@ class Robot:
         path: str | Path,
         joints: Sequence[str] | None = None,
         actuated: Sequence[str] | None = None,
+        *,
+        xacro_arguments: Sequence[str] = (),
         **options: Any,
     ) -> "Robot":
-        """Read a URDF file. `options` are those of `from_description`."""
-        return cls.from_description(urdf.read_file(path), joints, actuated, **options)
+        """Read a URDF or xacro file. `options` are those of `from_description`."""
+        text = urdf.read_file(path, xacro_arguments)
+        return cls.from_description(text, joints, actuated, **options)
 
     @classmethod
     def from_description(
@@ -92,14 +96,17 @@ class Robot:
         locked = {n: min(max(0.0, j.lower), j.upper) for n, j in movable.items() if n not in names}
         if locked_positions:
             _chosen("lock", list(locked_positions), "unmodelled", list(locked))
-        description = urdf.reduced(element, locked | dict(locked_positions or {}))
+        locked |= locked_positions or {}
+        for name in (name for name, position in locked.items() if not abs(position) < 1e6):
+            raise ModelError(f"Cannot lock {name!r} at {locked[name]:g}: give a finite position.")
+        description = urdf.reduced(element, locked)
 
         def setting(key: str, given: ArrayLike | None, of: list[str] = names) -> np.ndarray:
             stated = [getattr(movable[name], key) for name in of] if given is None else given
             return per_joint(key, stated, of)
 
         robot = cls(
-            source=urdf.to_text(element),
+            source=to_text(element),
             description=description,
             tree=Tree.of(pin.buildModelFromXML(description), names),
             joint_names=names,

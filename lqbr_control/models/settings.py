@@ -11,6 +11,7 @@ class RobotSettings:
     urdf: str = setting(
         "", "From this file, absolute or package://. Empty: the robot_description topic."
     )
+    xacro_arguments: Names = setting((), "For a xacro file, each as name:=value.")
     joints: Names = setting((), "Modelled, in this order; all others are locked. Empty: all.")
     actuated: Names = setting((), "Driven, in the order of the commands. Empty: all modelled.")
     adds_gravity: bool | None = setting(

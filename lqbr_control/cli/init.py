@@ -1,0 +1,34 @@
+"""Print a working, commented configuration for a URDF."""
+
+import argparse
+import logging
+
+from lqbr_control.cli.report import Report
+
+HEADING = (
+    "Made by `lqbr init`. Try it with `lqbr check FILE` and `lqbr simulate FILE`, and confirm "
+    "each guess before you use hardware."
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("urdf", metavar="URDF", help="a URDF or xacro file, or package://...")
+    parser.add_argument("xacro", metavar="NAME:=VALUE", nargs="*", help="xacro arguments")
+    for option, verb in (("--joints", "model"), ("--actuated", "drive")):
+        parser.add_argument(
+            option,
+            type=lambda text: [name.strip() for name in text.split(",")],
+            default=[],
+            metavar="A,B,C",
+            help=f"the joints to {verb} (default: worked out from the URDF)",
+        )
+
+
+def run(arguments: argparse.Namespace) -> Report:
+    from lqbr_control.config.starter.compose import first_draft
+
+    draft = first_draft(arguments.urdf, arguments.xacro, arguments.joints, arguments.actuated)
+    for guess in draft.guesses:
+        logging.getLogger("lqbr_control").warning("Guessed %s", guess)
+    text = draft.text(HEADING)
+    return Report({"settings": draft.values, "guesses": draft.guesses, "text": text}, text)

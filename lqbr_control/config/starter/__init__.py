@@ -1,0 +1,1 @@
+"""A first configuration, worked out from a URDF."""
