@@ -6,11 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from lqbr_control.control.kalman import KalmanStep
+from lqbr_control.control.predictor import Predictor
 from lqbr_control.control.settings import ControlSettings
 from lqbr_control.models.robot import Robot, per_joint
 
 MOST_LAYOUTS = 32
 LARGEST_POSITION = 1e9
+MOST_SURPRISE = 25.0  # innovations of five deviations, on average
 
 
 class Estimator:
@@ -18,7 +20,14 @@ class Estimator:
         self.robot, self._filter = robot, KalmanStep(robot)
         inputs = self._filter.inputs
         self.parameters = inputs.parameters  # of the model; the owner keeps them up to date
-        self.estimate = inputs.belief[: 3 * robot.nq]  # q, v, unknown torque
+        # q, v and the unknown torque, for the moment at which a command sent now will act.
+        self.estimate = np.zeros(3 * robot.nq)
+        self.residual = np.zeros(robot.nq)  # the measured positions less the estimate's
+        self._belief = inputs.belief[: 3 * robot.nq]
+        self._predictor = Predictor(robot)
+        self._delay = self.parameters[robot.dynamics.parameters.span("loop_delay")]
+        self._sent, self._driven = np.zeros(robot.nu), False
+        self.restarts = 0  # after the first start
         self.time = -math.inf
         self.rejected = 0  # messages that were late, or held an unusable position
         self.surprise = 0.0  # mean of the worst joint's squared innovation, in variances
@@ -31,19 +40,37 @@ class Estimator:
 
     def retune(self, settings: ControlSettings) -> None:
         own, inputs = settings.estimator, self._filter.inputs
-        for key in ("position_noise", "velocity_noise", "acceleration_noise"):
-            values = per_joint(f"estimator.{key}", getattr(own, key), self.robot.joint_names)
+        noises = {
+            key: per_joint(f"estimator.{key}", getattr(own, key), self.robot.joint_names)
+            for key in ("position_noise", "velocity_noise", "acceleration_noise")
+        }
+        for key, values in noises.items():
             getattr(inputs, key)[:] = values
         inputs.use_velocity[0] = own.use_velocity
         inputs.disturbance_bandwidth[0] = own.disturbance_bandwidth
-        self._timeout = settings.controller.state_timeout
+        self._timeout, self._filters = settings.controller.state_timeout, own.filter_positions
+
+    @property
+    def health(self) -> dict[str, bool | float | list[float]]:
+        """`surprise` is near 1 if the noise settings are right, and large if the model is wrong."""
+        position, velocity = self._filter.deviations()
+        return {
+            "healthy": self._running and self.surprise < MOST_SURPRISE,
+            "surprise": self.surprise,
+            "rejected": int(self.rejected),
+            "restarts": self.restarts,
+            "delay": self._delay.item(),
+            "position_deviation": position.tolist(),
+            "velocity_deviation": velocity.tolist(),
+        }
 
     def drive(self, applied: np.ndarray | None) -> None:
-        """Set the torque that acts from now on, or None if another holds the robot."""
-        inputs = self._filter.inputs
-        inputs.driven[0] = applied is not None
+        """Set the torque sent since the last reading, or None if another holds the robot."""
+        if self._driven != (applied is not None):
+            self._filter.inputs.driven[0] = self._driven = applied is not None
+            self._predictor.forget()
         if applied is not None:
-            inputs.applied[:] = applied
+            self._sent[:] = applied
 
     def silent_joints(self, time: float) -> list[str]:
         ages = time - np.maximum(self._seen, self._all_seen)
@@ -69,12 +96,20 @@ class Estimator:
         if dt == 0 and self._all_seen == time:
             return False
         step.inputs.dt[0] = dt
+        delay = self._delay.item() if self._driven else 0.0
+        if delay > 0:
+            self._predictor.record(self.time, time, self._sent)
+            step.inputs.applied[:] = self._predictor.mean_effort(self.time - delay, time - delay)
+        else:
+            self._predictor.forget()
+            step.inputs.applied[:] = self._sent
         step.run()
         sane, all_seen, surprise = step.checks.tolist()
         if not sane:
             return self._start(time)
         step.inputs.belief[:] = step.belief
         self.time = time
+        self._publish(delay)
         self.surprise += 0.01 * (surprise - self.surprise)
         if all_seen:
             self._all_seen = time
@@ -85,16 +120,31 @@ class Estimator:
             self._running = False
         return self._running and dt > 0
 
+    def _publish(self, delay: float) -> None:
+        nq = len(self.residual)
+        self.estimate[:], self.residual[:] = self._belief, self._filter.residual
+        if delay > 0:
+            self.estimate[: 2 * nq] = self._predictor.ahead(
+                self._belief, self.parameters, self.time, delay
+            )
+            self.residual += self._belief[:nq] - self.estimate[:nq]
+        if not self._filters:
+            self.estimate[:nq] += self.residual
+            self.residual[:] = 0.0
+
     def _start(self, time: float) -> bool:
         """Gather a position of every joint, and begin from there."""
         inputs = self._filter.inputs
         good = np.abs(inputs.position) < LARGEST_POSITION
+        self.restarts += self._running
         self._running, self._all_seen, self.time = False, -math.inf, time
         self._first[good], self._seen[good] = inputs.position[good], time
         if self.silent_joints(time) or np.isnan(self._first).any():
             return False
         self._filter.restart(self._first, inputs.velocity * inputs.use_velocity)
         self._first[:], self._running = math.nan, True
+        self._predictor.forget()
+        self._publish(0.0)
         return True
 
     def _read(

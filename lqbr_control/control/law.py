@@ -40,7 +40,7 @@ class ControlLaw:
         response = 1 / (2 * bandwidth)  # s
         # The drive believes in the URDF's robot, whatever has been learned since.
         at_rest = d.inverse_dynamics(d.q, ca.SX.zeros(nq), ca.SX.zeros(nq))
-        nominal = ca.substitute(at_rest, d.parameters.symbol, ca.SX(d.parameters.values()))
+        nominal = ca.substitute(at_rest, d.parameters.symbol, ca.SX(d.described()))
         by_drive = nominal if adds_gravity else ca.SX.zeros(nu)
 
         offset = difference(d.q, add("anchor", nq), robot.wraps)

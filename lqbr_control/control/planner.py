@@ -1,10 +1,12 @@
 """Receding-horizon control: from the controller's latest report, the next plan."""
 
 import math
+from typing import Any
 
 import casadi as ca
 import numpy as np
 
+from lqbr_control.control.adaptation import Adaptation
 from lqbr_control.control.follower import MOST_LEAD
 from lqbr_control.control.goals import Goals
 from lqbr_control.control.limits import Limits
@@ -35,6 +37,7 @@ class Planner:
     ) -> None:
         self.robot, self.settings = robot, settings
         self.objective = Objective(robot, settings)
+        self.adaptation = Adaptation(robot, settings)
         self.goals = Goals(robot, settings.goal.frame, Limits.of(robot, settings.limits))
         self.solver = TrajectorySolver(self.objective, settings.mpc.horizon)
         self.structure = self.solver.optimizer.structure
@@ -75,6 +78,21 @@ class Planner:
         self.objective.plant.parameters.assign(optimizer.parameters, dt=mpc.dt)
         self._knot_times = mpc.dt * np.arange(mpc.horizon + 1)
 
+    def observe(self, report: Report) -> None:
+        """Call for every report."""
+        self.adaptation.observe(report)
+
+    @property
+    def estimates(self) -> dict[str, Any]:
+        return self.adaptation.values | self.adaptation.status
+
+    def estimated_settings(self) -> dict[str, Any]:
+        """The dotted keys that make the estimates a configuration's own model."""
+        return {f"robot.{key}": value for key, value in self.adaptation.values.items()}
+
+    def reset_estimates(self) -> None:
+        self.adaptation.reset()
+
     @property
     def takes_goals(self) -> bool:
         return self._first_goal_speed is not None or self.mode in (Mode.ACTIVE, Mode.HOLDING)
@@ -95,6 +113,8 @@ class Planner:
             self._plan = self.goals.motion = None
         self.time, self.mode, self._position = start, report.mode, state[: robot.nq]
         following = self.mode is Mode.ACTIVE and self.goals.motion is not None
+        self.adaptation.update()
+        optimizer.parameters[: len(self.adaptation.model)] = self.adaptation.model
         # An unknown torque on a passive joint is mostly model error, and would move the goal.
         disturbance = optimizer.parameters[self.objective.plant.parameters.span("disturbance")]
         disturbance[robot.actuated] = report.disturbance[robot.actuated]

@@ -27,13 +27,15 @@ class Report:
     """Views of one flat array, which is also the message: time, mode, epoch, arming, and these."""
 
     def __init__(self, robot: Robot) -> None:
-        ends = np.cumsum([HEADER, 2 * robot.nq, robot.nq, robot.nu, robot.nu])
+        ends = np.cumsum([HEADER, 2 * robot.nq, robot.nq, robot.nu, robot.nu, robot.nq])
         self.numbers = np.zeros(ends[-1])
         self.header, self.state, self.disturbance, self.command, self.applied = np.split(
-            self.numbers, ends[:-1]
+            self.numbers[: ends[4]], ends[:4]
         )  # `applied` is the command plus the gravity that the drive adds
+        # The measured positions less the state's: identification must not see the model's echo.
+        self.residual = self.numbers[ends[4] :]
         self.estimate = self.numbers[ends[0] : ends[2]]  # state and disturbance
-        self.efforts = self.numbers[ends[2] :]  # command and applied
+        self.efforts = self.numbers[ends[2] : ends[4]]  # command and applied
 
     def load(self, numbers: np.ndarray) -> bool:
         """Become this message, unless it is malformed."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lqbr_control.control.controller import Controller
 from lqbr_control.control.estimator import Estimator
-from lqbr_control.control.report import COMMANDING
+from lqbr_control.control.report import Mode
 
 
 def tick(
@@ -15,6 +15,9 @@ def tick(
     now: float,
 ) -> bool:
     """From a reading's (names, positions, velocities): whether the controller's report is new."""
-    estimator.drive(controller.report.applied if controller.mode in COMMANDING else None)
+    estimator.drive(controller.report.applied if controller.mode is not Mode.DISARMED else None)
     estimator.parameters[:] = controller.parameters
-    return estimator.update(time, *reading) and controller.update(time, estimator.estimate, now)
+    if not estimator.update(time, *reading):
+        return False
+    controller.report.residual[:] = estimator.residual
+    return controller.update(time, estimator.estimate, now)

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from lqbr_control.models.integrators import Integrator
-from lqbr_control.models.settings import RobotSettings
-from lqbr_control.setting import Numbers, live, section, setting
+from lqbr_control.models.settings import RobotSettings, UncertainSettings
+from lqbr_control.policies.recipe import MAX_MEMORY, STRUCTURES
+from lqbr_control.setting import Names, Numbers, live, section, setting
 
 POLICY_SERVER, CONTROLLER, STATE_ESTIMATOR = "policy_server", "controller", "state_estimator"
 WEIGHT = {"least": 0.0, "most": 1e9}
@@ -37,15 +38,73 @@ class CostSettings:
     )
     end: str = live(
         "lqr",
-        "The cost after the horizon: the regulator's, or one second of the stage cost.",
-        choices=("lqr", "stage"),
+        "After the horizon: the regulator's cost, one second of the stage cost, or end_policy's.",
+        choices=("lqr", "stage", "policy"),
     )
+    end_policy: str = setting("", "A file from `lqbr optimize`, for cost.end = policy.")
     end_scale: float = live(1.0, "Multiplies the end cost.", **WEIGHT)
 
 
 @dataclass(frozen=True)
 class PolicySettings:
-    structure: str = setting("time_varying", "The form of the policy.", choices=("time_varying",))
+    structure: str = setting("time_varying", "The form of the policy.", choices=STRUCTURES)
+    sensors: Names = setting(
+        (), "What it reads: position, velocity, or names like pole.position. Empty: all."
+    )
+    mask: Numbers = setting(
+        (), "1 for each free gain and 0 for none, input after input. Empty: all.", least=0, most=1
+    )
+    decentralized: bool = setting(False, "Each joint reads only its own sensors.")
+    memory: int = setting(
+        0, "The states of a dynamic policy. 0: as many as the robot's.", least=0, most=MAX_MEMORY
+    )
+    features: Names = setting((), "Any of trigonometric, quadratic, cubic and gravity.")
+    regions: int = setting(4, "The sub-policies of a local policy.", least=1, most=64)
+    starts: int = setting(8, "A stationary policy is optimized from so many.", least=2, most=1024)
+    position_spread: Numbers = live(
+        (0.02,), "Of those starts about the estimate.", "rad or m", least=1e-6, most=10
+    )
+    velocity_spread: Numbers = live(
+        (0.1,), "Of those starts about the estimate.", "rad/s", least=1e-6, most=100
+    )
+
+
+@dataclass(frozen=True)
+class ConstraintSettings:
+    spheres: Numbers = setting(
+        (), "goal.frame stays out of each: x, y, z and radius, one after another.", "m"
+    )
+    half_spaces: Numbers = setting(
+        (), "It stays clear of each: a point x, y, z, and the normal toward free space.", "m"
+    )
+    effort_rate: bool = setting(False, "Plan within limits.effort_rate, which slows each solve.")
+    weight: float = live(1e5, "Weight on entering a sphere or half-space.", "1/m^2", **WEIGHT)
+    multiplier_step: float = live(
+        0.2, "How far each plan moves the multipliers. 0: penalties alone.", least=0.0, most=1.0
+    )
+
+
+@dataclass(frozen=True)
+class AdaptationSettings:
+    method: str = live(
+        "recursive",
+        "Identify the uncertain parameters, or reweight a bank of models.",
+        choices=("recursive", "bank"),
+    )
+    frozen: bool = live(False, "Keep the estimates and their uncertainty as they are.")
+    bank: int = setting(64, "The models in the bank.", least=2, most=1024)
+    window: float = live(
+        0.06, "The span over which motion and effort are averaged.", "s", least=0.02, most=0.5
+    )
+    memory: float = live(
+        300.0, "The motion after which an estimate counts as unknown.", "s", least=0.1, most=1e9
+    )
+    model_error: float = live(
+        0.02, "The share of a joint's load that no parameter explains.", least=1e-4, most=1.0
+    )
+    spread: float = live(
+        1.0, "How far mpc.models lie from the estimate, in deviations.", least=0.0, most=5.0
+    )
 
 
 @dataclass(frozen=True)
@@ -56,6 +115,7 @@ class MpcSettings:
     integrator: Integrator = setting(
         "semi_implicit_euler", "The model's integrator.", choices=("semi_implicit_euler", "rk4")
     )
+    models: int = setting(1, "One policy is optimized over so many.", least=1, most=64)
     iterations: int = live(3, "The most iterations a plan.", least=1, most=1000)
     time_budget: float = live(
         0.5, "The share of a period that a solve may take in real time.", least=0.0, most=10.0
@@ -95,6 +155,9 @@ class ControllerSettings:
 @dataclass(frozen=True)
 class EstimatorSettings:
     use_velocity: bool = live(True, "Use the velocities in joint states, where they are given.")
+    filter_positions: bool = live(
+        True, "False hands on positions as measured, for a dynamic policy to filter."
+    )
     position_noise: Numbers = live(
         (1e-4,), "Standard deviation of a position.", "rad or m", least=1e-9, most=1.0
     )
@@ -124,6 +187,9 @@ class ControlSettings:
     cost: CostSettings = section(CostSettings, POLICY_SERVER)
     policy: PolicySettings = section(PolicySettings, POLICY_SERVER)
     mpc: MpcSettings = section(MpcSettings, POLICY_SERVER)
+    constraints: ConstraintSettings = section(ConstraintSettings, POLICY_SERVER)
+    uncertain: UncertainSettings = section(UncertainSettings, POLICY_SERVER)
+    adaptation: AdaptationSettings = section(AdaptationSettings, POLICY_SERVER)
     limits: LimitSettings = section(LimitSettings, CONTROLLER)
     controller: ControllerSettings = section(ControllerSettings, CONTROLLER)
     watchdog: WatchdogSettings = section(WatchdogSettings, CONTROLLER)

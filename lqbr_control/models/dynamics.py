@@ -23,15 +23,23 @@ if TYPE_CHECKING:
 
 class Dynamics:
     def __init__(self, robot: "Robot") -> None:
-        self.robot, self.tree = robot, robot.tree
+        self.robot, loading = robot, robot.loading
         self.q, self.v = ca.SX.sym("q", robot.nq), ca.SX.sym("v", robot.nq)
         self.x, self.u = ca.vertcat(self.q, self.v), ca.SX.sym("u", robot.nu)
         self.parameters = Inputs()
         self.parameters.add("damping", robot.damping)
         self.parameters.add("friction", robot.friction)
-        self.parameters.add("actuator_gain", np.ones(robot.nu))
+        self.parameters.add("actuator_gain", np.resize(loading.actuator_gain, robot.nu))
         self.parameters.add("disturbance", np.zeros(robot.nq))
+        # The equations leave this to the estimator; it is here so that plans carry it.
+        self.parameters.add("loop_delay", loading.delay)
+        self.tree = loading.applied_to(robot.tree, robot.description, self.parameters)
         self.selection = ca.sparsify(ca.DM(np.eye(robot.nq)[:, robot.actuated]))
+
+    def described(self) -> np.ndarray:
+        """The parameters of the bare URDF, which is the robot that a drive compensates."""
+        bare = {"actuator_gain": 1.0, "link_mass": 1.0, "payload_mass": 0.0}
+        return self.parameters.values(**{n: bare[n] for n in self.parameters if n in bare})
 
     def state_error(self, reference: ca.SX) -> ca.SX:
         """x - reference, the short way round for continuous joints."""

@@ -1,9 +1,14 @@
-"""The `robot` section of a configuration."""
+"""The `robot` and `uncertain` sections of a configuration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+from lqbr_control.errors import ModelError
+from lqbr_control.models.loading import MAX_DELAY, Loading
 from lqbr_control.models.robot import FRICTION_VELOCITY, GRAVITY, Robot, per_joint
 from lqbr_control.setting import Names, Numbers, setting
+
+FACTOR: dict[str, Any] = {"least": 0.01, "most": 100.0}
 
 
 @dataclass(frozen=True)
@@ -32,10 +37,21 @@ class RobotSettings:
     effort_limit: Numbers = setting(
         (), "Replaces the URDF's, for driven joints.", "N m", least=1e-9
     )
+    payload_frame: str = setting("", "The link that carries a payload. Empty: there is none.")
+    payload_mass: float = setting(0.0, "Beyond what the URDF holds.", "kg", least=0, most=1e4)
+    payload_centre: Numbers = setting(
+        (0.0, 0.0, 0.0), "Its x, y, z in payload_frame.", "m", least=-100, most=100
+    )
+    links: Names = setting((), "The links whose mass may differ from the URDF's.")
+    link_mass: Numbers = setting((1.0,), "For each of links, over the URDF's mass.", **FACTOR)
+    actuator_gain: Numbers = setting((1.0,), "Effort delivered over effort commanded.", **FACTOR)
+    delay: float = setting(
+        0.0, "From a state's stamp until its command acts.", "s", least=0, most=MAX_DELAY
+    )
 
     def build(self, description: str | bytes) -> Robot:
         resting = per_joint("robot.locked_positions", self.locked_positions, self.locked_joints)
-        return Robot.from_description(
+        robot = Robot.from_description(
             description,
             self.joints or None,
             self.actuated or None,
@@ -50,3 +66,36 @@ class RobotSettings:
             velocity_limit=self.velocity_limit or None,
             effort_limit=self.effort_limit or None,
         )
+        return replace(robot, loading=self._loading(robot))
+
+    def _loading(self, robot: Robot) -> Loading:
+        if self.payload_mass and not self.payload_frame:
+            raise ModelError("robot.payload_mass needs robot.payload_frame: name the link.")
+        if len(set(self.links)) < len(self.links):
+            raise ModelError("robot.links names a link twice: list each once.")
+        return Loading(
+            self.payload_frame and robot.checked_frame(self.payload_frame),
+            self.payload_mass,
+            tuple(per_joint("robot.payload_centre", self.payload_centre, "xyz")),
+            tuple(map(robot.checked_frame, self.links)),
+            tuple(per_joint("robot.link_mass", self.link_mass, self.links)),
+            tuple(per_joint("robot.actuator_gain", self.actuator_gain, robot.actuated_names)),
+            self.delay,
+        )
+
+
+@dataclass(frozen=True)
+class UncertainSettings:
+    """A range is [least, most] for all, or one such pair after another. Empty: known."""
+
+    payload_mass: Numbers = setting((), "The range of robot.payload_mass.", "kg", least=0, most=1e4)
+    payload_centre: float = setting(
+        0.0, "How far it may lie from robot.payload_centre, along each axis.", "m", least=0, most=10
+    )
+    link_mass: Numbers = setting((), "The range of robot.link_mass, or of each link's.", **FACTOR)
+    friction: Numbers = setting((), "The range for all joints, or each.", "N m", least=0, most=1e6)
+    damping: Numbers = setting(
+        (), "The range for all joints, or each.", "N m s/rad", least=0, most=1e6
+    )
+    actuator_gain: Numbers = setting((), "The range for all driven joints, or each.", **FACTOR)
+    delay: Numbers = setting((), "The range of robot.delay.", "s", least=0, most=MAX_DELAY)

@@ -70,7 +70,10 @@ class Lockstep:
         if due and self._in_flight is not None:
             controller.receive(self._format.unpack(self._in_flight))
             self._in_flight = None
-        reported = servo.tick(self.estimator, controller, now, plant.read(), now)
+        reading = plant.read()
+        reported = reading is not None and servo.tick(self.estimator, controller, now, reading, now)
+        if reported:
+            self.planner.observe(controller.report)
         if (reported or controller.supervise(now)) and controller.mode in COMMANDING:
             plant.command = controller.report.command
         if due and reported and self.planning:

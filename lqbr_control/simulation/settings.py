@@ -6,10 +6,14 @@ import numpy as np
 
 from lqbr_control.control.limits import Limits
 from lqbr_control.control.settings import ControlSettings, LimitSettings
+from lqbr_control.errors import ConfigError
+from lqbr_control.models.loading import MAX_DELAY
 from lqbr_control.models.robot import Robot, per_joint
+from lqbr_control.models.settings import FACTOR
 from lqbr_control.setting import Numbers, section, setting
 
 PLANT = "plant"
+AS_MODELLED = "Of the simulated robot. Empty: as in the model."
 
 
 @dataclass(frozen=True)
@@ -24,11 +28,67 @@ class SimulationSettings:
     trip_rate: float = setting(
         0.0, "The drive trips if its command changes faster. 0: never.", "N m/s", least=0.0
     )
+    payload_mass: Numbers = setting((), AS_MODELLED, "kg", least=0, most=1e4)
+    payload_centre: Numbers = setting((), AS_MODELLED, "m", least=-100, most=100)
+    payload_times: Numbers = setting(
+        (), "When the payload is picked up, dropped, picked up... Empty: always held.", "s", least=0
+    )
+    link_mass: Numbers = setting((), AS_MODELLED, **FACTOR)
+    friction: Numbers = setting((), AS_MODELLED, "N m", least=0, most=1e6)
+    damping: Numbers = setting((), AS_MODELLED, "N m s/rad", least=0, most=1e6)
+    actuator_gain: Numbers = setting((), AS_MODELLED, **FACTOR)
+    delay: Numbers = setting((), AS_MODELLED, "s", least=0, most=MAX_DELAY)
+    change_time: float = setting(0.0, "Until then, the robot is as in the model.", "s", least=0)
+    push: Numbers = setting((0.0,), "An outside effort on each joint.", "N m", least=-1e6, most=1e6)
+    push_times: Numbers = setting((), "When the push starts, ends, starts...", "s", least=0)
+    position_noise: Numbers = setting((0.0,), "Standard deviation.", "rad or m", least=0, most=1)
+    velocity_noise: Numbers = setting((0.0,), "Standard deviation.", "rad/s", least=0, most=100)
+    resolution: Numbers = setting(
+        (0.0,), "One encoder count. 0: exact.", "rad or m", least=0, most=1
+    )
+    sends_velocity: bool = setting(True, "Whether joint states hold velocities.")
+    drop_rate: float = setting(0.0, "The share of joint states that are lost.", least=0, most=1)
+    seed: int = setting(0, "Of the noise, the losses and the trials.", least=0, most=2**31)
+
+    def true_parameters(self, robot: Robot, time: float) -> np.ndarray:
+        """The simulated robot at that time, as a vector of `robot.dynamics.parameters`."""
+        parameters, loading = robot.dynamics.parameters, robot.loading
+        if (self.payload_mass or self.payload_centre) and not loading.payload_frame:
+            raise ConfigError("A simulated payload needs robot.payload_frame: name the link.")
+        if self.link_mass and not loading.links:
+            raise ConfigError("simulation.link_mass needs robot.links: name the links.")
+        owners = {
+            "payload_mass": ["the payload"],
+            "payload_centre": list("xyz"),
+            "link_mass": list(loading.links),
+            "friction": robot.joint_names,
+            "damping": robot.joint_names,
+            "actuator_gain": robot.actuated_names,
+            "delay": ["the loop"],
+        }
+        given = {
+            "loop_delay" if key == "delay" else key: per_joint(f"simulation.{key}", value, names)
+            for key, names in owners.items()
+            if (value := getattr(self, key))
+        }
+        if time < self.change_time:
+            return parameters.values()
+        if self.payload_times and not toggled(self.payload_times, time) and loading.payload_frame:
+            given["payload_mass"] = np.zeros(1)
+        if (centre := given.pop("payload_centre", None)) is not None:
+            mass = given.get("payload_mass", loading.payload_mass)
+            given["payload_offset"] = mass * (centre - loading.payload_centre)
+        return parameters.values(**given)
 
     def start_position(self, robot: Robot) -> np.ndarray:
         start = per_joint("simulation.start", self.start or robot.home, robot.joint_names)
         Limits.of(robot, LimitSettings()).check_position(robot, "simulation.start", start)
         return start
+
+
+def toggled(times: Numbers, time: float) -> bool:
+    """Whether something that each of `times` switches, on and off in turn, is on."""
+    return sum(switch <= time for switch in times) % 2 == 1
 
 
 @dataclass(frozen=True)

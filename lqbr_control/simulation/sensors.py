@@ -1,0 +1,32 @@
+"""Turns a simulated robot's true state into what its encoders send."""
+
+import numpy as np
+
+from lqbr_control.models.robot import Robot, per_joint
+from lqbr_control.simulation.settings import SimulationSettings
+
+Reading = tuple[list[str], np.ndarray, np.ndarray]  # names, positions, velocities or none
+
+
+class Sensors:
+    def __init__(self, robot: Robot, settings: SimulationSettings) -> None:
+        self._names, self._settings = robot.joint_names, settings
+        self._random = np.random.default_rng(settings.seed)
+        position, velocity, self._step = (
+            per_joint(f"simulation.{key}", getattr(settings, key), self._names)
+            for key in ("position_noise", "velocity_noise", "resolution")
+        )
+        self._noise = np.stack([position, velocity])
+        self._noisy, self._coarse = self._noise.any(), self._step.any()
+        self._step = np.maximum(self._step, 1e-12)
+
+    def read(self, position: np.ndarray, velocity: np.ndarray) -> Reading | None:
+        own = self._settings
+        if own.drop_rate and self._random.random() < own.drop_rate:
+            return None
+        if self._noisy:
+            noise = self._noise * self._random.standard_normal(self._noise.shape)
+            position, velocity = position + noise[0], velocity + noise[1]
+        if self._coarse:
+            position = self._step * np.rint(position / self._step)
+        return self._names, position, velocity if own.sends_velocity else velocity[:0]
