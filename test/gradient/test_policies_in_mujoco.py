@@ -54,7 +54,7 @@ def test_a_saved_local_policy_swings_the_pendulum_up_from_unseen_starts(tmp_path
     cost = tracking_cost(robot, plant, position=1.0, velocity=0.1, effort=0.1)
     problem = Problem(plant, cost, random.uniform(-box, box, (1000, 2)), steps)
     first = robot_policy(problem, robot, Recipe("local"), 0.0)
-    solution = optimize_policy(problem, first, max_regions=300, max_iterations=3, threads=1)
+    solution = optimize_policy(problem, first, max_iterations=3, threads=1)
     save_policy(tmp_path / "swing.json", solution.policy, robot)
 
     robot, unseen = pendulum(), random.uniform(-box, box, (500, 2))
@@ -74,6 +74,18 @@ def test_a_saved_local_policy_swings_the_pendulum_up_from_unseen_starts(tmp_path
     print(f"{len(policy.blocks)} regions, {upright.mean():.1%} up, {mean / alone:.4f} of alone")
     assert upright.mean() >= 0.99
     assert alone <= mean <= 1.05 * alone
+
+
+def test_a_local_policy_swings_the_cartpole_up_from_near_hanging():
+    robot, random = cartpole(), np.random.default_rng(0)
+    plant = robot.plant(DT)
+    cost = tracking_cost(robot, plant, position=[10, 50], velocity=0.1, effort=0.01)
+    starts, unseen = np.array([0, np.pi, 0, 0]) + random.uniform(-0.2, 0.2, (2, 32, 4))
+    problem = Problem(plant, cost, starts, 200)
+    first = robot_policy(problem, robot, Recipe("local"), 0.0)
+    policy = optimize_policy(problem, first, max_iterations=3).policy
+    final = run_in_mujoco(robot, policy, unseen, 300)[0][:, -1]
+    assert abs(final[:, 0]).max() < 0.005 and abs(np.exp(1j * final[:, 1]) - 1).max() < 0.02
 
 
 def test_a_dynamic_policy_balances_the_cartpole_from_noisy_positions():
