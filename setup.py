@@ -37,9 +37,11 @@ setup(
         "console_scripts": [
             "lqbr = lqbr_control.cli.main:main",
             "policy_server = lqbr_control.ros.main:policy_server",
+            "control_loop = lqbr_control.ros.main:control_loop",
             "controller = lqbr_control.ros.main:controller",
             "state_estimator = lqbr_control.ros.main:state_estimator",
-            "mujoco_plant = lqbr_control.ros.main:mujoco_plant",
+            "watchdog = lqbr_control.ros.main:watchdog",
+            "plant = lqbr_control.ros.main:plant",
         ],
     },
 )

@@ -18,7 +18,7 @@ MAX_BYTES = 1_000_000
 PARAMETERS = "ros__parameters"
 NODES = {"*", "**", "watchdog", *(key.owner for key in schema.KEYS.values())}
 WHERE = f"Ours go under `/**:`, or under {', '.join(sorted(NODES - {'*', '**'}))}."
-PATH_KEYS = ("robot.urdf",)
+PATH_KEYS = ("robot.urdf", "policy.file",)
 # What ROS itself adds to a node's parameters, and so to a dump of them.
 ROS_KEYS = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
@@ -82,6 +82,15 @@ def read_values(path: str | Path) -> dict[str, Any]:
     if not ours:
         raise ConfigError(f"{path} has settings for none of our nodes. {WHERE}")
     return _with_paths(general | specific, Path(path).resolve().parent)
+
+
+def uses_sim_time(path: str | Path) -> bool:
+    """Whether a file that `read_values` accepts sets ROS's own use_sim_time for our nodes."""
+    leaves = _leaves(parse_yaml(Path(path).read_bytes(), str(path)), ())
+    return any(
+        keys[-1] == "use_sim_time" and value is True and keys[-3].rsplit("/", 1)[-1] in NODES
+        for keys, value in leaves
+    )
 
 
 def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:

@@ -47,6 +47,7 @@ class CostSettings:
 
 @dataclass(frozen=True)
 class PolicySettings:
+    file: str = setting("", "A saved policy for the controller to run, with no policy server.")
     structure: str = setting("time_varying", "The form of the policy.", choices=STRUCTURES)
     sensors: Names = setting(
         (), "What it reads: position, velocity, or names like pole.position. Empty: all."
@@ -121,7 +122,7 @@ class MpcSettings:
         0.5, "The share of a period that a solve may take in real time.", least=0.0, most=10.0
     )
     lifetime: float = live(
-        0.25, "How long a plan is followed, within its horizon.", "s", least=0.002, most=10.0
+        0.12, "How long a plan is followed, within its horizon.", "s", least=0.002, most=10.0
     )
 
 
