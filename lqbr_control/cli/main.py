@@ -13,10 +13,10 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from lqbr_control.cli import demo, design, init, simulate
+from lqbr_control.cli import check, demo, design, init, simulate
 from lqbr_control.errors import LqbrError
 
-COMMANDS = {"init": init, "demo": demo, "simulate": simulate, "design": design}
+COMMANDS = {"init": init, "check": check, "demo": demo, "simulate": simulate, "design": design}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

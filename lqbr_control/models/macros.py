@@ -11,7 +11,7 @@ import xml.etree.ElementTree as ET
 from collections.abc import Sequence
 from pathlib import Path
 
-from lqbr_control.errors import ModelError
+from lqbr_control.errors import ConfigError, ModelError
 from lqbr_control.models.packages import package_share
 
 MAX_SECONDS, MAX_MEMORY = 20, 2_000_000_000
@@ -48,7 +48,11 @@ def _expand_here(path: str, *arguments: str) -> None:
     from xacro import substitution_args
 
     def find(package: str) -> str:
-        return str(package_share(package, Path(path).parent))
+        try:
+            return str(package_share(package, Path(path).parent))
+        except ConfigError as error:  # harmless in the path of a mesh or a plugin's file
+            missing[f"package://{package}/"] = str(error)
+            return f"package://{package}"
 
     def argument(name: str, args: dict[str, str]) -> str:
         if name not in args:
@@ -57,6 +61,7 @@ def _expand_here(path: str, *arguments: str) -> None:
         return args[name]
 
     used: set[str] = set()
+    missing: dict[str, str] = {}
     given = dict(text.split(":=", 1) for text in arguments)
     # xacro's own lookups need a sourced ROS install, and ignore a misspelt argument.
     substitution_args._eval_find = substitution_args._eval_dict["find"] = find
@@ -67,8 +72,8 @@ def _expand_here(path: str, *arguments: str) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY, MAX_MEMORY))
         text = xacro.process_file(path, mappings=known).toxml()
     except Exception as error:  # an expression in a macro can raise anything
-        cause = str(error).replace("<class 'lqbr_control.errors.ConfigError'>: ", "")
-        sys.exit(cause or type(error).__name__)
+        causes = (cause for address, cause in missing.items() if address in str(error))
+        sys.exit(next(causes, str(error) or type(error).__name__))
     declared = {name for name in known if name not in given} | used
     sources = "".join(Path(name).read_text() for name in (path, *xacro.all_includes))
     for name in given.keys() - used:

@@ -4,11 +4,13 @@ import math
 import xml.etree.ElementTree as ET
 from collections.abc import Sequence
 
+import numpy as np
+
 from lqbr_control.config.starter.draft import Draft, listed
 from lqbr_control.models import drives, urdf
 
 MANY_JOINTS = 16  # beyond which the first compilation takes minutes
-GUESSED_TRAVEL = 0.5  # m each way, for a slider with no range
+GUESSED_TRAVEL, GUESSED_TURN = 0.5, 6.28  # m and rad each way, for a joint with no range
 
 
 def choose_joints(
@@ -25,7 +27,7 @@ def choose_joints(
         draft.note("robot.joints", "So many compile slowly: `lqbr init --joints` takes fewer.")
     draft.set("robot.actuated", driven, "Commands go out in this order.")
     if all(name in joints for name in names):  # or else the model refuses, and lists the joints
-        _fill_ranges(draft, [joints[name] for name in names])
+        _fill_ranges(draft, [joints[name] for name in names], driven)
     rotors = drives.rotor_inertias(robot)
     if any(rotors.get(name) for name in names):
         stated = [round(rotors.get(name, 0.0), 6) for name in names]
@@ -71,15 +73,21 @@ def _coupled_joints(
     return names
 
 
-def _fill_ranges(draft: Draft, joints: list[urdf.Joint]) -> None:
-    pinned = [joint.name for joint in joints if joint.lower == joint.upper == 0]
-    if not pinned:
-        return
-    room = [
-        (GUESSED_TRAVEL if joint.kind == "prismatic" else round(math.tau, 2))
-        * (joint.name in pinned)
-        for joint in joints
+def _fill_ranges(draft: Draft, joints: list[urdf.Joint], driven: list[str]) -> None:
+    pinned = [j.name for j in joints if j.lower == j.upper == 0]
+    # Such a range is how files write "no stop", but it would put a stop just at the top.
+    free = [
+        j.name
+        for j in joints
+        if j.name not in driven and j.kind == "revolute" and abs(j.upper - j.lower - math.tau) < 0.01
     ]
-    draft.set("robot.lower", [j.lower - extra for j, extra in zip(joints, room, strict=True)])
-    draft.set("robot.upper", [j.upper + extra for j, extra in zip(joints, room, strict=True)])
-    draft.guess("robot.lower", f"the URDF gives no range for {listed(pinned)}. Put the true one.")
+    if not (pinned or free):
+        return
+    extra = np.array([GUESSED_TRAVEL if j.kind == "prismatic" else GUESSED_TURN for j in joints])
+    extra *= [j.name in pinned + free for j in joints]
+    draft.set("robot.lower", ([j.lower for j in joints] - extra).round(9))
+    draft.set("robot.upper", ([j.upper for j in joints] + extra).round(9))
+    if pinned:
+        draft.guess("robot.lower", f"the URDF gives no range for {listed(pinned)}: put the true one.")
+    if free:
+        draft.guess("robot.lower", f"widened for {listed(free)}, which seems to turn freely.")

@@ -108,8 +108,8 @@ def _scale_tracking(draft: Draft, robot: Robot, pose: np.ndarray) -> None:
 def _scale_balancing(draft: Draft, robot: Robot, pose: np.ndarray, rate: float) -> None:
     """A robot that swings is driven at its own pace, which is all that its passive joints allow."""
     rate = float(np.clip(rate, 2.0, 50.0))
-    stiffness = np.diag(robot.mass_matrix(pose))[robot.actuated] * rate**2
-    _set_weights(draft, np.minimum(stiffness, robot.effort_limit / MOVE), 2 * rate)
+    stiffness = np.diag(robot.mass_matrix(pose)) * rate**2 + robot.friction / TILT
+    _set_weights(draft, np.minimum(stiffness[robot.actuated], robot.effort_limit / MOVE), 2 * rate)
     draft.set("mpc.horizon", 100, f"Looks about a swing ahead, at {rate:.2g} rad/s.")
     draft.set("mpc.dt", rounded(min(0.08 / rate, 0.02), 1))
 

@@ -1,0 +1,1 @@
+"""What `lqbr check` looks at."""

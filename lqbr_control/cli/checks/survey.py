@@ -1,0 +1,28 @@
+"""Every check of a configuration, in order."""
+
+from collections.abc import Iterator
+
+from lqbr_control.cli.checks.description import check_description
+from lqbr_control.cli.checks.finding import Finding
+from lqbr_control.cli.checks.goal import check_goal
+from lqbr_control.cli.checks.rates import check_rates
+from lqbr_control.config.config import Config
+from lqbr_control.errors import LqbrError
+from lqbr_control.models.robot import Robot
+from lqbr_control.simulation.judge import Judge
+
+
+def survey(robot: Robot, config: Config) -> Iterator[Finding]:
+    yield from check_description(robot)
+    if config.robot.adds_gravity is None:
+        yield Finding(
+            "warning",
+            "drive",
+            "robot.adds_gravity is not stated, so hardware will not arm: set it true if the drive "
+            "compensates gravity itself, and false if not.",
+        )
+    try:
+        yield from check_goal(robot, config, Judge(robot, config).goal)
+        yield from check_rates(robot, config)
+    except LqbrError as error:
+        yield Finding("error", "settings", str(error))
