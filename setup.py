@@ -8,7 +8,7 @@ MESSAGES = ["sensor", "std", "trajectory", "geometry", "diagnostic"]
 setup(
     name=PACKAGE,
     packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
-    package_data={PACKAGE: ["py.typed"]},
+    package_data={PACKAGE: ["py.typed", "cli/page/*.css", "cli/page/*.js"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
         (f"share/{PACKAGE}", ["package.xml"]),

@@ -1,6 +1,8 @@
 """What the commands that take a configuration share."""
 
 import argparse
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -28,6 +30,22 @@ def add_overrides(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="override a setting, the value in YAML; repeatable",
     )
+
+
+def add_report_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--report", metavar="FILE.html", type=page_path, help="write a self-contained page"
+    )
+
+
+def page_path(text: str) -> Path:
+    """Refused before the work, and never the name of an input that a slip would overwrite."""
+    path = Path(text)
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise argparse.ArgumentTypeError(f"{text} must end in .html")
+    if not os.path.isdir(path.parent):
+        raise argparse.ArgumentTypeError(f"there is no folder {path.parent}")
+    return path
 
 
 def load(name: str, overrides: list[str]) -> "tuple[Config, Robot]":

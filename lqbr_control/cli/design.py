@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lqbr_control.cli import common
 from lqbr_control.cli.report import Report
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--order", type=int, help="states of a dynamic compensator (default: none)")
     parser.add_argument("--restarts", type=int, help="random starts (default: up to 32, by size)")
     parser.add_argument("--seed", type=int, default=0, help="seed of the random starts")
+    common.add_report_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> Report:
@@ -43,7 +45,12 @@ def run(arguments: argparse.Namespace) -> Report:
         notes.append(
             "The file gives no time or dt, so the plant is taken to be in continuous time."
         )
-    return report(lqbr(A, B, **options), notes)
+    design = lqbr(A, B, **options)
+    if arguments.report:
+        from lqbr_control.cli.page.design import write_design_page
+
+        write_design_page(arguments.report, design, arguments.plant.stem, notes)
+    return report(design, notes)
 
 
 def report(design: "LinearDesign", notes: list[str]) -> Report:

@@ -13,10 +13,17 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from lqbr_control.cli import check, demo, design, init, simulate
+from lqbr_control.cli import check, demo, design, init, replay, simulate
 from lqbr_control.errors import LqbrError
 
-COMMANDS = {"init": init, "check": check, "demo": demo, "simulate": simulate, "design": design}
+COMMANDS = {
+    "init": init,
+    "check": check,
+    "demo": demo,
+    "simulate": simulate,
+    "design": design,
+    "report": replay,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -33,7 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
-    print(json.dumps(_plain(report.values)) if arguments.json else report.text)
+    with contextlib.suppress(BrokenPipeError):  # as under `| head`
+        print(json.dumps(_plain(report.values)) if arguments.json else report.text, flush=True)
     return 0 if report.ok else 1
 
 

@@ -10,6 +10,7 @@ from lqbr_control.cli.report import Report
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_config_arguments(parser)
     parser.add_argument("--record", metavar="FILE.npz", help="save the run")
+    common.add_report_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> Report:
@@ -18,11 +19,16 @@ def run(arguments: argparse.Namespace) -> Report:
     from lqbr_control.simulation.lockstep import Lockstep
 
     loop = Lockstep(robot, config)
-    tracks = loop.record() if arguments.record else {}
+    tracks = loop.record() if arguments.record or arguments.report else {}
     verdict = loop.run()
+    rows = {name: track.rows() for name, track in tracks.items()}
+    recording = Recording(config, robot.source, verdict.faults, rows)
     if arguments.record:
-        rows = {name: track.rows() for name, track in tracks.items()}
-        Recording(config, robot.source, verdict.faults, rows).save(arguments.record)
+        recording.save(arguments.record)
+    if arguments.report:
+        from lqbr_control.cli.page.run import write_run_page
+
+        write_run_page(arguments.report, recording, verdict)
     estimates = {"disturbance": loop.controller.report.disturbance}
     values = dataclasses.asdict(verdict) | {
         "iteration_us": loop.iteration_us,

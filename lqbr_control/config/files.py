@@ -18,7 +18,10 @@ MAX_BYTES = 1_000_000
 PARAMETERS = "ros__parameters"
 NODES = {"*", "**", "watchdog", *(key.owner for key in schema.KEYS.values())}
 WHERE = f"Ours go under `/**:`, or under {', '.join(sorted(NODES - {'*', '**'}))}."
-PATH_KEYS = ("robot.urdf", "policy.file",)
+PATH_KEYS = (
+    "robot.urdf",
+    "policy.file",
+)
 # What ROS itself adds to a node's parameters, and so to a dump of them.
 ROS_KEYS = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from lqbr_control.config import schema
 from lqbr_control.config.config import Config
-from lqbr_control.control.report import Report
+from lqbr_control.control.report import Mode, Report
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.robot import Robot
 
@@ -49,7 +49,7 @@ class Recording:
     @classmethod
     def load(cls, path: str | Path) -> "Recording":
         try:
-            with np.load(path, allow_pickle=False) as archive:
+            with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
                 if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_BYTES:
                     raise ValueError(f"it unpacks to over {MAX_BYTES // 10**9} GB")
                 header = json.loads(archive["header"].item())
@@ -58,13 +58,14 @@ class Recording:
                 tracks = {name: archive[name] for name in archive.files if name != "header"}
             config = schema.changed(Config(), header["settings"])
             recording = cls(config, header["description"], header["faults"], tracks)
-            if tracks["reports"].shape[1:] != Report(recording.robot()).numbers.shape:
-                raise ValueError("its reports do not fit its robot")
+            recording._check()
         except (
             OSError,
             ValueError,
             KeyError,
             TypeError,
+            AttributeError,
+            MemoryError,
             EOFError,
             zipfile.BadZipFile,
             zlib.error,
@@ -73,3 +74,15 @@ class Recording:
                 f"{path} is not a recording that this release reads: {error}."
             ) from None
         return recording
+
+    def _check(self) -> None:
+        if not all(isinstance(text, str) for text in [self.description, *self.faults]):
+            raise ValueError("its header is damaged")
+        for name, rows in self.tracks.items():
+            if rows.ndim != 2 or rows.dtype != float or not np.isfinite(rows[:, :1]).all():
+                raise ValueError(f"its {name} are not rows of a time and numbers")
+        reports = self.tracks["reports"]
+        if reports.shape[1] != len(Report(self.robot()).numbers):
+            raise ValueError("its reports do not fit its robot")
+        if not np.isin(reports[:, 1], list(Mode)).all():
+            raise ValueError("its reports hold an unknown mode")

@@ -38,7 +38,9 @@ def _keys() -> Iterator[Key]:
 KEYS = {key.name: key for key in _keys()}
 SECTIONS = tuple(section.name for section in dataclasses.fields(Config))
 # A whole number may not start with 0, which ROS reads as octal.
-NUMBER = re.compile(r"[-+]?(0|[1-9]\d*|(\d+\.\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?|\.?inf)", re.IGNORECASE)
+NUMBER = re.compile(
+    r"[-+]?(0|[1-9]\d*|(\d+\.\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?|\.?inf)", re.IGNORECASE
+)
 
 
 def changed(config: Config, values: Mapping[str, Any]) -> Config:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import expm
 
 from lqbr_control.descent.status import Status
 from lqbr_control.linear.conditions import unmet_conditions
@@ -120,6 +121,25 @@ class LinearDesign:
                 f"The gain is stabilizing, but not shown to be a minimum ({self.status!s})."
             )
         return tuple(notes)
+
+    def responses(self, states: int, samples: int) -> tuple[np.ndarray, np.ndarray]:
+        """The times, and the first model's outputs (states, samples, outputs) from 1 in each of
+        its first `states`, until its slowest mode has died away. For a stable design.
+        """
+        loop = self._solved.loop
+        A, span = loop.loops(self.K)[0], 6 / max(-loop.growth(self.poles).max(), 1e-9)
+        if self.dt:
+            stride = math.ceil(span / samples)
+            samples, step = max(math.ceil(span / stride), 10), stride * float(self.dt)
+            advance = np.linalg.matrix_power(A, stride)
+        else:
+            step = span / samples
+            advance = expm(step * A)
+        x, outputs = np.eye(len(A), min(states, self._solved.sizes[0])), []
+        for _ in range(samples):
+            outputs.append(loop.C[0] @ x)
+            x = advance @ x
+        return step * np.arange(samples), np.transpose(outputs, (2, 0, 1))
 
     def _own_states(self, model: int) -> tuple[np.ndarray, ...]:
         sizes = self._solved.sizes

@@ -17,8 +17,8 @@ from lqbr_control.kernels.function import CompiledFunction
 from lqbr_control.models import urdf
 from lqbr_control.models.dynamics import Dynamics
 from lqbr_control.models.integrators import Integrator
-from lqbr_control.models.markup import to_text
 from lqbr_control.models.loading import Loading
+from lqbr_control.models.markup import to_text
 from lqbr_control.models.plant import Plant
 from lqbr_control.models.tree import Tree
 
@@ -47,7 +47,7 @@ class Robot:
     rotor_inertia: np.ndarray
     friction_velocity: float
     gravity: np.ndarray  # (3,), in the base link's frame
-    loading: Loading = Loading()  # noqa: RUF009
+    loading: Loading = Loading()
 
     @classmethod
     def from_urdf(

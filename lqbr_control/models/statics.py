@@ -41,7 +41,9 @@ class Statics:
         q, passive = q.copy(), self.passive
         for _ in range(40 if passive.size else 0):
             slope = self.slope(q)[np.ix_(passive, passive)]
-            step = np.linalg.lstsq(slope + 1e-9 * np.eye(passive.size), self.load(q)[passive], None)[0]
+            step = np.linalg.lstsq(
+                slope + 1e-9 * np.eye(passive.size), self.load(q)[passive], None
+            )[0]
             q[passive] -= np.clip(step, -0.3, 0.3)
             q = np.clip(q, self._robot.lower, self._robot.upper)
         return q

@@ -11,6 +11,7 @@ from lqbr_control.control.limits import Limits
 from lqbr_control.control.objective import Objective
 from lqbr_control.models.robot import Robot
 from lqbr_control.models.statics import Statics
+from lqbr_control.policies.catalog import sensed_states
 
 HEAVY_SHARE = 0.8
 SWING_SPEED = 1.0  # rad/s
@@ -33,13 +34,18 @@ def check_goal(robot: Robot, config: Config, goal: np.ndarray) -> Iterator[Findi
     )
     K = goal_gain(robot, config, goal)
     if joint := _hidden_joint(robot, A.T, B.T):
-        message = f"No motor can steer joint {joint!r} at the goal: drive it, lock it or move the goal."
+        message = (
+            f"No motor can steer joint {joint!r} at the goal: drive it, lock it or move the goal."
+        )
         yield Finding("error", "modes", message)
     elif not config.goal.frame and (joint := _hidden_joint(robot, A, np.diag(np.sign(weights)))):
         message = f"The cost does not see joint {joint!r}, which will drift: weight its position."
         yield Finding("error", "modes", message)
+    elif joint := _hidden_joint(robot, A, _sensor_rows(robot, config)):
+        message = f"policy.sensors does not see joint {joint!r} drift or fall: add its position."
+        yield Finding("error", "modes", message)
     else:
-        yield Finding("ok", "modes", "The motors reach, and the cost sees, every mode at the goal.")
+        yield Finding("ok", "modes", "Every mode at the goal can be steered, and is seen.")
         yield _delay(A, B, K, 1 / config.controller.rate)
 
 
@@ -74,6 +80,10 @@ def _linearized(robot: Robot, statics: Statics, q: np.ndarray) -> tuple[np.ndarr
     forces = np.hstack([statics.slope(q), np.diag(robot.damping + robot.friction / SWING_SPEED)])
     A = np.vstack([np.eye(n, 2 * n, n), -inverse @ forces])
     return A, np.vstack([np.zeros((n, robot.nu)), inverse[:, robot.actuated]])
+
+
+def _sensor_rows(robot: Robot, config: Config) -> np.ndarray:
+    return np.eye(2 * robot.nq)[sensed_states(robot.plant(config.mpc.dt), config.policy.sensors)]
 
 
 def _hidden_joint(robot: Robot, A: np.ndarray, rows: np.ndarray) -> str | None:

@@ -47,7 +47,9 @@ class Draft:
                 lines += _comment(comment, 6 * " ")
             name = key.split(".")[1]
             known = key in self.values
-            lines.append(f"      {name}: {_yaml(self.values[key])}" if known else f"      # {name}:")
+            lines.append(
+                f"      {name}: {_yaml(self.values[key])}" if known else f"      # {name}:"
+            )
         return "\n".join(lines)
 
 

@@ -79,7 +79,9 @@ def _fill_ranges(draft: Draft, joints: list[urdf.Joint], driven: list[str]) -> N
     free = [
         j.name
         for j in joints
-        if j.name not in driven and j.kind == "revolute" and abs(j.upper - j.lower - math.tau) < 0.01
+        if j.name not in driven
+        and j.kind == "revolute"
+        and abs(j.upper - j.lower - math.tau) < 0.01
     ]
     if not (pinned or free):
         return
@@ -88,6 +90,8 @@ def _fill_ranges(draft: Draft, joints: list[urdf.Joint], driven: list[str]) -> N
     draft.set("robot.lower", ([j.lower for j in joints] - extra).round(9))
     draft.set("robot.upper", ([j.upper for j in joints] + extra).round(9))
     if pinned:
-        draft.guess("robot.lower", f"the URDF gives no range for {listed(pinned)}: put the true one.")
+        draft.guess(
+            "robot.lower", f"the URDF gives no range for {listed(pinned)}: put the true one."
+        )
     if free:
         draft.guess("robot.lower", f"widened for {listed(free)}, which seems to turn freely.")

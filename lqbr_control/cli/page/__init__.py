@@ -1,0 +1,1 @@
+"""Self-contained HTML reports. Whatever users wrote reaches a page only through `html.escape`."""

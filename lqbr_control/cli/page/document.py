@@ -1,0 +1,78 @@
+"""A page and its parts, as HTML text."""
+
+import base64
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+
+from lqbr_control.errors import ConfigError
+
+MOST_CELLS = 60  # rows or columns of a matrix
+
+
+def write_page(
+    path: str | Path, title: str, verdict: str, good: bool, parts: Iterable[str]
+) -> None:
+    files = resources.files(__package__)
+    style, script = (files.joinpath(name).read_text("utf-8") for name in ("page.css", "page.js"))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    page = f"""<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'">
+<title>{escape(title)}</title><style>{style}</style></head>
+<body><header><h1>{escape(title)}</h1>
+<span class="verdict {"good" if good else "bad"}">{escape(verdict)}</span></header>
+<main>{"".join(parts)}</main><script>{script}</script></body></html>
+"""
+    try:
+        Path(path).write_text(page, "utf-8", "replace")
+    except OSError as error:
+        raise ConfigError(f"Cannot write the report {path}: {error.strerror}.") from None
+
+
+def section(title: str, about: str, *parts: str) -> str:
+    if not any(parts):
+        return ""
+    return f"<section><h2>{escape(title)}</h2><p>{escape(about)}</p>{''.join(parts)}</section>"
+
+
+def grid(parts: Iterable[str], kind: str = "grid") -> str:
+    inside = "".join(parts)
+    return inside and f'<div class="{kind}">{inside}</div>'
+
+
+def figures(values: Mapping[str, str]) -> str:
+    items = (f"<div><dt>{escape(k)}</dt><dd>{escape(v)}</dd></div>" for k, v in values.items())
+    return f'<dl class="figures">{"".join(items)}</dl>'
+
+
+def notes(lines: Sequence[str]) -> str:
+    items = "".join(f"<li>{escape(line)}</li>" for line in lines)
+    return items and f'<ul class="notes">{items}</ul>'
+
+
+def listing(title: str, text: str) -> str:
+    return f"<details><summary>{escape(title)}</summary><pre>{escape(text)}</pre></details>"
+
+
+def matrix(values: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> str:
+    """Cells are shaded by their share of the row's largest, and coloured by sign."""
+    shown = values[:MOST_CELLS, :MOST_CELLS]
+    head = "".join(f"<th>{escape(name)}</th>" for name in columns[:MOST_CELLS])
+    lines = [f"<tr><th></th>{head}</tr>"]
+    for name, row in zip(rows, shown, strict=False):
+        shares = np.nan_to_num(np.abs(row) / (np.abs(row).max(initial=0) or 1.0))
+        cells = "".join(
+            f'<td style="background:rgba({"31,111,235" if value > 0 else "230,110,20"},'
+            f'{0.4 * share:.2f})">{value if share > 1e-9 else 0:.4g}</td>'
+            for value, share in zip(row, shares, strict=True)
+        )
+        lines.append(f"<tr><th>{escape(name)}</th>{cells}</tr>")
+    cut = f"<p>The first {MOST_CELLS} rows and columns.</p>" if shown.size < values.size else ""
+    return f'<div class="scroll"><table>{"".join(lines)}</table></div>{cut}'

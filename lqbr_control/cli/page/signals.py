@@ -1,0 +1,46 @@
+"""A recording's tracks as named signals."""
+
+import numpy as np
+
+from lqbr_control.config.recording import Recording
+from lqbr_control.control.goals import Goals
+from lqbr_control.control.limits import Limits
+from lqbr_control.control.report import Report
+from lqbr_control.errors import ConfigError
+
+WALL_CLOCK = 1e6  # s: later stamps are dates, and are shown from the first
+
+
+class Signals:
+    """`time`, `q`, `v` and `effort` are the plant's own where recorded, else the controller's."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.config, self.robot = config, robot = recording.config, recording.robot()
+        self.limits, nq = Limits.of(robot, config.limits), robot.nq
+        layout = Report(robot)
+        layout.numbers[:] = np.arange(len(layout.numbers))  # each view then holds its own columns
+        reports = recording.tracks["reports"]
+        if not len(reports):
+            raise ConfigError("The recording is empty: the controller had no state to report.")
+        origin = reports[0, 0] if reports[0, 0] > WALL_CLOCK else 0.0
+
+        def track(name: str, columns: int) -> np.ndarray:
+            rows = recording.tracks.get(name, np.zeros((0, columns)))
+            if rows.shape[1] < columns:
+                raise ConfigError(f"The recording's {name} do not fit its robot.")
+            return rows[:, :columns] - origin * (np.arange(columns) == 0)
+
+        self.report_time, self.mode = reports[:, 0] - origin, reports[:, 1]
+        self.disturbance = reports[:, layout.disturbance.astype(int)]
+        self.solves = track("solves", 5)
+        self.plans = track("plans", 1 + 2 * nq + len(robot.dynamics.parameters))
+        truth = track("truth", 1 + 2 * nq + robot.nu)
+        self.simulated = bool(len(truth))
+        if not self.simulated:
+            own = reports[:, np.append(layout.state, layout.applied).astype(int)]
+            truth = np.column_stack([self.report_time, own])
+        self.time = truth[:, 0]
+        self.q, self.v, self.effort = np.split(truth[:, 1:], [nq, 2 * nq], axis=1)
+        # On hardware, goals arrive by topic: the configured one says nothing about the run.
+        goals = Goals(robot, config.goal.frame, self.limits)
+        self.goal = goals.resolve(config.goal, self.q[0]) if self.simulated else None
