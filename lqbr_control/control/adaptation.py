@@ -26,18 +26,20 @@ from lqbr_control.models.uncertainty import MAX_UNCERTAIN, Uncertainty
 
 SAMPLES = 4096
 MOST_DUE = 64  # windows that wait for a plan; older ones are dropped
+REVISION_STEP = 0.05  # of a range's deviation
 
 
 class Adaptation:
-    """`observe` only stores. `update` learns from what has gathered, and sets `model`, `models`
-    and `weights`, which are rows of the dynamics' parameters and their shares.
+    """`observe` only stores. `update` learns from what has gathered, and sets `model`, a vector
+    of the dynamics' parameters. `revision` changes whenever that has moved noticeably.
     """
 
     def __init__(self, robot: Robot, settings: ControlSettings) -> None:
         self._robot, self._settings = robot, settings.adaptation
         self.uncertainty = u = Uncertainty(robot, settings.uncertain)
         n, count, size = len(u), settings.mpc.models, settings.adaptation.bank
-        self.model, self.models = u.nominal.copy(), np.tile(u.nominal, (count, 1))
+        self.model, self._thetas = u.nominal.copy(), np.tile(u.start, (count, 1))
+        self.revision, self._revised = 0, u.start.copy()
         self.weights = np.full(count, 1 / count)
         self._ranges = Ranges(u.lower, u.upper, u.deviation, u.payload_count, float(u.reach))
         self._belief = Belief(*map(np.zeros, (n, (n, n), 4, (3, n), (n, n))))
@@ -96,6 +98,14 @@ class Adaptation:
             self._due.clear()
             self._spread_models()
 
+    def models_about(self, parameters: np.ndarray) -> np.ndarray:
+        """Copies of a plant's parameters, one for each of `weights`, spread by the uncertainty."""
+        if len(self._thetas) == 1:
+            return parameters[None]
+        models = parameters[None].repeat(len(self._thetas), axis=0)
+        models[:, self.uncertainty.places] = self._thetas
+        return models
+
     @property
     def values(self) -> dict[str, Any]:
         """The estimates, by their key under `robot`."""
@@ -125,16 +135,18 @@ class Adaptation:
         if self._evidence is None:
             return
         self.model[places] = belief.theta
-        if len(self.models) == 1:
+        if (abs(belief.theta - self._revised) > REVISION_STEP * self._ranges.deviation).any():
+            self.revision, self._revised = self.revision + 1, belief.theta.copy()
+        if len(self._thetas) == 1:
             return
-        spread, count = self._settings.spread, len(self.models)
+        spread, count = self._settings.spread, len(self._thetas)
         thetas, self.weights[:] = np.empty((count, len(places))), 1 / count
         _corners(belief, self._ranges, spread * self._corners, thetas)
         if self._settings.method == "bank" and belief.counts[USED] and count <= len(bank.thetas):
             likeliest = np.argsort(bank.penalties)[:count]
             thetas = belief.theta + min(spread, 1.0) * (bank.thetas[likeliest] - belief.theta)
             self.weights[:] = bank.weights[likeliest] / bank.weights[likeliest].sum()
-        self.models[:, places] = thetas
+        self._thetas = thetas
 
 
 def even_shares(count: int, size: int) -> np.ndarray:

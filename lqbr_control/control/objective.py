@@ -5,18 +5,16 @@ from typing import NamedTuple
 import casadi as ca
 import numpy as np
 
+from lqbr_control.control.constraints import Constraints
 from lqbr_control.control.limits import Limits
 from lqbr_control.control.settings import ControlSettings
-from lqbr_control.costs.constraints import add_constraint, joint_limits
 from lqbr_control.costs.cost import expansion
 from lqbr_control.costs.tracking import tracking_cost
 from lqbr_control.errors import ProblemError
 from lqbr_control.kernels.function import BatchFunction
 from lqbr_control.linear import lqbr
 from lqbr_control.models.robot import Robot, per_joint
-
-# The optimizer stays this far inside the limits, so that the controller's guard seldom acts.
-POSITION_MARGIN, VELOCITY_SHARE = 0.01, 0.95
+from lqbr_control.models.wrappers import with_input_memory
 
 
 class Linearization(NamedTuple):
@@ -39,6 +37,20 @@ class Regulator(NamedTuple):
         return np.concatenate([self.state, self.effort, self.gain.ravel()])
 
 
+class Situation(NamedTuple):
+    """All that one solve depends on."""
+
+    state: np.ndarray
+    effort: np.ndarray  # that acts now
+    references: np.ndarray  # a row a knot, or one for all, from `Objective.references`
+    regulator: Regulator
+    parameters: np.ndarray  # of the plant, for the likeliest model
+    weights: np.ndarray
+    limit: np.ndarray  # on efforts
+    models: np.ndarray  # rows of parameters
+    model_weights: np.ndarray
+
+
 class Objective:
     def __init__(self, robot: Robot, settings: ControlSettings) -> None:
         self.robot, frame = robot, settings.goal.frame or None
@@ -46,8 +58,9 @@ class Objective:
         self.cost = cost = tracking_cost(robot, plant, frame=frame, frame_orientation=0.0)
         self._tracking = list(cost.stage)
         self._tracked = len(cost.reference)
-        for constraint in joint_limits(robot):
-            add_constraint(cost, plant, constraint, 0.0)
+        # What the time-varying solver plans on.
+        self.planned = with_input_memory(plant) if settings.constraints.effort_rate else plant
+        self.constraints = Constraints(robot, settings, self.planned, cost)
 
         point = ca.SX.sym("point", 3 * robot.nq)
         q, v, a = ca.vertsplit(point, robot.nq)
@@ -66,31 +79,33 @@ class Objective:
         robot, own = self.robot, settings.cost
         position = per_joint("cost.position", own.position, robot.joint_names)
         velocity = per_joint("cost.velocity", own.velocity, robot.joint_names)
-        margin = np.minimum(POSITION_MARGIN, (limits.upper - limits.lower) / 50)
         frame = {"frame_position": own.frame_position, "frame_orientation": own.frame_orientation}
         return self.cost.weights.values(
             position=position,
             velocity=velocity,
             effort=per_joint("cost.effort", own.effort, robot.actuated_names),
-            position_limit_lower=limits.lower + margin,
-            position_limit_upper=limits.upper - margin,
-            position_limit_penalty=own.limit * position.max(),
-            velocity_limit_lower=-VELOCITY_SHARE * limits.velocity,
-            velocity_limit_upper=VELOCITY_SHARE * limits.velocity,
-            velocity_limit_penalty=own.limit * velocity.max(),
+            **self.constraints.weights(settings, limits),
             **(frame if settings.goal.frame else {}),
         )
 
-    def fill_references(self, rows: np.ndarray, points: np.ndarray, parameters: np.ndarray) -> None:
-        """From each point's (q, v, a), or one for all rows: its effort and its frame's pose."""
-        rows[:, : self._tracked] = self._references(points, parameters)
+    def references(self, points: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        """From each point's (q, v, a): its state, its effort and its frame's pose."""
+        return self._references(points, parameters).copy()
+
+    def resting(self, position: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        """The cost's whole reference for standing still there."""
+        reference, point = (
+            self.cost.reference.values(),
+            np.append(position, np.zeros(self.plant.nx)),
+        )
+        reference[: self._tracked] = self._references(point[None], parameters)[0]
+        return reference
 
     def linearize(
         self, position: np.ndarray, parameters: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, Linearization]:
         """The state at rest there, the effort that holds it, and the problem about the two."""
-        nx, reference = self.plant.nx, self.cost.reference.values()
-        self.fill_references(reference[None], np.append(position, np.zeros(nx))[None], parameters)
+        nx, reference = self.plant.nx, self.resting(position, parameters)
         state, effort = reference[:nx], reference[self.cost.reference.span("effort")]
         F, L = (m.full() for m in self._expansion(state, effort, parameters, weights, reference))
         return state, effort, Linearization(F[:, :nx], F[:, nx:], L[:nx, :nx], L[nx:, nx:])
@@ -104,4 +119,4 @@ class Objective:
             design = lqbr(*problem, discrete=True, restarts=0, max_iterations=20)
         except ProblemError:  # as for a pole held level: it can be passed through, but not held
             return Regulator(state, effort, np.zeros_like(problem.B.T), one_second)
-        return Regulator(state, effort, -design.K, design.P if end == "lqr" else one_second)
+        return Regulator(state, effort, -design.K, one_second if end == "stage" else design.P)

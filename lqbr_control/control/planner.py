@@ -3,80 +3,93 @@
 import math
 from typing import Any
 
-import casadi as ca
 import numpy as np
 
 from lqbr_control.control.adaptation import Adaptation
 from lqbr_control.control.follower import MOST_LEAD
 from lqbr_control.control.goals import Goals
-from lqbr_control.control.limits import Limits
-from lqbr_control.control.objective import Objective, Regulator
+from lqbr_control.control.objective import Objective, Regulator, Situation
 from lqbr_control.control.plan import Plan
 from lqbr_control.control.report import Mode, Report
 from lqbr_control.control.settings import ControlSettings
+from lqbr_control.control.stationary_solver import StationarySolver
+from lqbr_control.control.stepper import Stepper
+from lqbr_control.control.structures import build_structure
 from lqbr_control.control.trajectory_solver import TrajectorySolver
+from lqbr_control.control.tuning import Tuning
 from lqbr_control.descent.status import Status
 from lqbr_control.errors import ConfigError
-from lqbr_control.kernels.function import CompiledFunction
 from lqbr_control.models.robot import Robot
 from lqbr_control.optimize.trajectory.optimizer import Outcome
+from lqbr_control.policies.policy import Policy
 
-PREDICTION_STEP = 0.005  # s
 REGULATOR_RANGE = 0.2  # rad or m that the horizon's end may move before the end cost is redone
+MOST_GROWTH = 2.0  # of a kick in a rehearsal, which leaves room for a slow transient
 
 
 class Planner:
     """While the controller follows no plan, each plan starts from rest where the robot is.
 
     On hardware, goals count only once it is armed. In a simulation, `first_goal_speed` [rad/s]
-    sends it to the configured goal from the start.
+    sends it to the configured goal from the start. `end_policy` is the one in `cost.end_policy`.
     """
 
     def __init__(
-        self, robot: Robot, settings: ControlSettings, first_goal_speed: float | None = None
+        self,
+        robot: Robot,
+        settings: ControlSettings,
+        first_goal_speed: float | None = None,
+        end_policy: Policy | None = None,
     ) -> None:
-        self.robot, self.settings = robot, settings
-        self.objective = Objective(robot, settings)
+        self.robot, self.settings, self._end_policy = robot, settings, end_policy
+        self.structure = build_structure(robot, settings)
         self.adaptation = Adaptation(robot, settings)
-        self.goals = Goals(robot, settings.goal.frame, Limits.of(robot, settings.limits))
-        self.solver = TrajectorySolver(self.objective, settings.mpc.horizon)
-        self.structure = self.solver.optimizer.structure
+        self.objective = objective = Objective(robot, settings)
+        self._tuning = Tuning.of(objective, settings, self.adaptation.model, end_policy)
+        self.goals = Goals(robot, settings.goal.frame, self._tuning.limits)
+        self._position = robot.home
+        goal = self.goals.resolve(settings.goal, self._position)  # a bad goal is refused now
+        self.solver: TrajectorySolver | StationarySolver = (
+            TrajectorySolver(objective, settings)
+            if self.structure.timed
+            else StationarySolver(objective, self.structure, settings)
+        )
         self.outcome = Outcome(Status.NOT_FINITE, 0, math.inf)  # of the latest solve
         self.latency = 0.0  # s from a state's stamp until its plan reaches the controller
         self.time, self.mode = 0.0, Mode.DISARMED
-        self._first_goal_speed = first_goal_speed
-        self._position = robot.home
+        self._first_goal_speed, self._first_goal_due = (
+            first_goal_speed,
+            first_goal_speed is not None,
+        )
         self._plan: Plan | None = None
         self._regulator: Regulator | None = None
-        self._step = self._compile_step()
-        self.retune(settings)
-        self.goals.resolve(settings.goal, self._position)  # a bad goal is refused now
-        self._first_goal_due = first_goal_speed is not None
-        self._warm_up()
+        self._revision = self.adaptation.revision  # of the model that the regulator is for
+        self._stepper = Stepper(objective.plant, self.structure)
+        self._spans = {n: objective.plant.parameters.span(n) for n in ("disturbance", "loop_delay")}
+        # Load every compiled loop now, so that no plan is late for it.
+        resting = self._resting(self._tuning, self._position if goal is None else goal)
+        self.solver.candidate(resting, settings)
+        self.solver.improve(resting, 0.0, 0.0)
 
     def retune(self, settings: ControlSettings) -> None:
         """Apply new live settings; a changed goal is then approached. All or nothing."""
-        limits, mpc, old = Limits.of(self.robot, settings.limits), settings.mpc, self.settings
-        weights, optimizer = self.objective.weights(settings, limits), self.solver.optimizer
-        if min(mpc.lifetime, (mpc.horizon - 1) * mpc.dt) < 2.5 / mpc.rate:
-            raise ConfigError(
-                f"At mpc.rate {mpc.rate:g}, a plan would expire before the next arrives: raise "
-                f"the rate, or make mpc.lifetime and the horizon at least {2.5 / mpc.rate:g} s."
-            )
-        if mpc.integrator == "rk4":
-            self.robot.dynamics.check_explicit_step(mpc.dt)
+        old, target = self.settings, None
+        tuning = Tuning.of(self.objective, settings, self.adaptation.model, self._end_policy)
         where = ("position", "frame_position", "frame_orientation")
         if any(getattr(settings.goal, key) != getattr(old.goal, key) for key in where):
             target = self.goals.resolve(settings.goal, self._position)
-            if target is not None and self.takes_goals:
-                self.go_to(target, settings.goal.speed)
-        if (mpc.horizon, mpc.dt) != (optimizer.horizon, old.mpc.dt):
-            optimizer.resize(mpc.horizon)
+        if target is not None:
+            tuning.limits.check_position(self.robot, "The goal", target)
+        if any(getattr(settings, s) != getattr(old, s) for s in ("cost", "mpc", "policy")):
+            self._rehearse(tuning)
+        self.adaptation.retune(settings)
+        self.solver.retune(settings)
+        if (settings.mpc.horizon, settings.mpc.dt) != (old.mpc.horizon, old.mpc.dt):
             self._plan = None
-        self.settings, self.goals.limits, self._regulator = settings, limits, None
-        optimizer.weights[:], optimizer.limit[:] = weights, limits.effort
-        self.objective.plant.parameters.assign(optimizer.parameters, dt=mpc.dt)
-        self._knot_times = mpc.dt * np.arange(mpc.horizon + 1)
+        self.settings, self._tuning, self.goals.limits = settings, tuning, tuning.limits
+        self._regulator = None
+        if target is not None and self.takes_goals:
+            self.go_to(target)
 
     def observe(self, report: Report) -> None:
         """Call for every report."""
@@ -94,6 +107,19 @@ class Planner:
         self.adaptation.reset()
 
     @property
+    def violation(self) -> tuple[str, float]:
+        """The latest plan's worst, by name and in its own unit; ("", 0.0) if all hold."""
+        if self._plan is None:
+            return "", 0.0
+        tuning = self._tuning
+        given = tuning.parameters, tuning.weights, tuning.limits
+        return self.objective.constraints.worst(self.solver.path(), *given)
+
+    def predicted_positions(self) -> np.ndarray:
+        """The joints' path under the latest plan, shape (knots, nq)."""
+        return self.solver.path()[:, : self.robot.nq]
+
+    @property
     def takes_goals(self) -> bool:
         return self._first_goal_speed is not None or self.mode in (Mode.ACTIVE, Mode.HOLDING)
 
@@ -107,27 +133,32 @@ class Planner:
 
     def plan(self, report: Report, time_budget: float = math.inf) -> Plan | None:
         """None if the solve failed; `outcome` says why, and the next starts afresh."""
-        robot, optimizer, mpc = self.robot, self.solver.optimizer, self.settings.mpc
+        robot, mpc, parameters = self.robot, self.settings.mpc, self._tuning.parameters
         state, start = report.state.copy(), report.time
         if start < self.time:  # the clock was reset
             self._plan = self.goals.motion = None
         self.time, self.mode, self._position = start, report.mode, state[: robot.nq]
         following = self.mode is Mode.ACTIVE and self.goals.motion is not None
         self.adaptation.update()
-        optimizer.parameters[: len(self.adaptation.model)] = self.adaptation.model
+        parameters[: len(self.adaptation.model)] = self.adaptation.model
         # An unknown torque on a passive joint is mostly model error, and would move the goal.
-        disturbance = optimizer.parameters[self.objective.plant.parameters.span("disturbance")]
-        disturbance[robot.actuated] = report.disturbance[robot.actuated]
+        parameters[self._spans["disturbance"]][robot.actuated] = report.disturbance[robot.actuated]
         if not following:
             self._anchor()
         elif self._plan is not None:
-            state, start = self._predict(self._plan, state, start)
-        reference, regulator = self._aim(start)
+            start += min(self.latency, MOST_LEAD / 2)
+            if self.structure.timed:  # where the running plan will have taken the robot by then
+                limit = self._tuning.limits.effort
+                state = self._stepper.predict(
+                    self._plan, state, (self.time, start), parameters, limit
+                )
+        now = self._situation(self._tuning, state, report.applied, *self._aim(start))
+        reference = now.references[0, : len(state)].copy()
         if self._plan is None:
-            self.outcome = self.solver.search(state, regulator)
+            self.outcome = self.solver.search(now)
         else:
             knots_on = max(start - self._plan.start, 0.0) / mpc.dt if following else 0.0
-            self.outcome = self.solver.improve(state, knots_on, mpc.iterations, time_budget)
+            self.outcome = self.solver.improve(now, knots_on, time_budget)
         if self.outcome.status is Status.NOT_FINITE:
             self._plan = None
             return None
@@ -137,10 +168,10 @@ class Planner:
             start=start,
             expiry=start + lifetime,
             dt=mpc.dt,
-            parameters=optimizer.parameters[: len(robot.dynamics.parameters)].copy(),
+            parameters=parameters[: len(self.adaptation.model)].copy(),
             reference=reference,
-            fallback=regulator.block,
-            blocks=optimizer.blocks(math.ceil(lifetime / mpc.dt) + 1),
+            fallback=now.regulator.block,
+            blocks=self.solver.blocks(math.ceil(lifetime / mpc.dt) + 1),
         )
         return self._plan
 
@@ -154,51 +185,71 @@ class Planner:
         goals.anchor(self.time, self._position)
 
     def _aim(self, start: float) -> tuple[np.ndarray, Regulator]:
-        """Set the references and the end cost. Return the first reference and the regulator."""
-        optimizer, motion, own = self.solver.optimizer, self.goals.motion, self.settings.cost
+        """The references' (q, v, a), and the regulator where they end."""
+        tuning, motion, regulator = self._tuning, self.goals.motion, self._regulator
         assert motion is not None
-        points = motion.sample(start + self._knot_times[: 1 if start > motion.end_time else None])
-        self.objective.fill_references(optimizer.reference, points, optimizer.parameters)
-        nq, regulator = self.robot.nq, self._regulator
-        end = points[-1, :nq]
+        # A state is predicted across the delay, so it meets the motion that much later.
+        start += tuning.parameters[self._spans["loop_delay"]].item()
+        if not self.structure.timed:  # its reference stands until the next plan: aim midway
+            start += self.latency / 2
+        changing = self.structure.timed and start <= motion.end_time
+        points = motion.sample(start + tuning.knot_times[: None if changing else 1])
+        end = points[-1, : self.robot.nq]
         # Once the motion is over, the fallback must balance about the goal itself.
         allowed = REGULATOR_RANGE if start <= motion.end_time else 0.0
-        if regulator is None or np.abs(regulator.state[:nq] - end).max() > allowed:
-            regulator = self._regulator = self.objective.regulator(
-                end, optimizer.parameters, optimizer.weights, own.end
-            )
-            value = own.end_scale * regulator.value
-            self.objective.cost.weights.assign(optimizer.weights, end_state=value)
-        return points[0, : 2 * nq], regulator
+        if (
+            regulator is None
+            or self._revision != self.adaptation.revision
+            or np.abs(regulator.state[: len(end)] - end).max() > allowed
+        ):
+            self._regulator = regulator = tuning.regulate(self.objective, end)
+            self._revision = self.adaptation.revision
+        return points, regulator
 
-    def _predict(self, plan: Plan, state: np.ndarray, time: float) -> tuple[np.ndarray, float]:
-        """Where the running plan will have taken the robot by the time that the next arrives."""
-        latency, optimizer = min(self.latency, MOST_LEAD / 2), self.solver.optimizer
-        steps = math.ceil(latency / PREDICTION_STEP - 1e-9)
-        x, block, parameters, limit = self._step.inputs
-        x[:], parameters[:], limit[:] = state, optimizer.parameters, optimizer.limit
-        for k in range(steps):
-            parameters[self.objective.plant.parameters.span("dt")] = latency / steps
-            knot, blend = plan.knot(time + k * latency / steps)
-            block[:] = plan.blocks[knot]
-            if blend:
-                block += blend * (plan.blocks[knot + 1] - block)
-            self._step.run()
-            x[:] = self._step.outputs[0]
-        return x.copy(), time + latency
-
-    def _compile_step(self) -> CompiledFunction:
-        plant, structure = self.objective.plant, self.structure
-        limit = ca.SX.sym("limit", plant.nu)
-        u = ca.fmin(ca.fmax(structure.control, -limit), limit)
-        inputs = [plant.x, structure.block, plant.parameters.symbol, limit]
-        ahead = ca.cse(ca.substitute(plant.next_state, plant.u, u))
-        return CompiledFunction("prediction", inputs, [ahead])
-
-    def _warm_up(self) -> None:
-        """Load every compiled loop now, so that no plan is late for it."""
-        optimizer = self.solver.optimizer
-        regulator = self.objective.regulator(
-            self._position, optimizer.parameters, optimizer.weights, "lqr"
+    def _situation(
+        self,
+        tuning: Tuning,
+        state: np.ndarray,
+        effort: np.ndarray,
+        points: np.ndarray,
+        regulator: Regulator,
+    ) -> Situation:
+        parameters, adaptation = tuning.parameters, self.adaptation
+        references = self.objective.references(points, parameters)
+        return Situation(
+            state,
+            effort,
+            references,
+            regulator,
+            parameters,
+            tuning.weights,
+            tuning.limits.effort,
+            adaptation.models_about(parameters),
+            adaptation.weights,
         )
-        self.solver.improve(regulator.state, 0.0, 1, 0.0)
+
+    def _resting(self, tuning: Tuning, position: np.ndarray) -> Situation:
+        regulator = tuning.regulate(self.objective, position)
+        point = np.append(position, np.zeros(2 * len(position)))
+        return self._situation(tuning, regulator.state, regulator.effort, point[None], regulator)
+
+    def _rehearse(self, new: Tuning) -> None:
+        """Refuse settings whose policy is unstable where the robot is meant to be."""
+        motion, self._regulator = self.goals.motion, None  # a rehearsal resets the end cost
+        position = self._position if motion is None else motion.at(self.time)[0]
+
+        def growth(tuning: Tuning) -> float:
+            block = self.solver.candidate(self._resting(tuning, position), tuning.settings)
+            return self._stepper.growth(
+                block, tuning.parameters, 1 / tuning.settings.controller.rate
+            )
+
+        # The running settings may fail this test too, and must not block their own repair.
+        if (grown := growth(new)) > MOST_GROWTH and not grown < 1.01 * growth(self._tuning):
+            how = f"a small kick grew {grown:.3g} times" if grown < math.inf else "it diverged"
+            delay = new.parameters[self._spans["loop_delay"]].item()
+            raise ConfigError(
+                f"The new policy fails in simulation: {how}, at {new.settings.controller.rate:g} Hz "
+                f"with {1000 * delay:.3g} ms of delay. The old one keeps running. Raise cost.effort, "
+                "or lower the other weights."
+            )

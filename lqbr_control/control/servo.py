@@ -1,17 +1,20 @@
 """The estimator and the controller, handing over directly."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from lqbr_control.control.controller import Controller
 from lqbr_control.control.estimator import Estimator
 from lqbr_control.control.report import Mode
+
+Reading = tuple[Sequence[str], Any, Any]  # names, and their positions and velocities
 
 
 def tick(
     estimator: Estimator,
     controller: Controller,
     time: float,
-    reading: tuple[Sequence[str], Sequence[float], Sequence[float]],
+    reading: Reading,
     now: float,
 ) -> bool:
     """From a reading's (names, positions, velocities): whether the controller's report is new."""

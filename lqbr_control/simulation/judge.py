@@ -8,7 +8,7 @@ import numpy as np
 from lqbr_control.control.goals import Goals
 from lqbr_control.control.limits import Limits
 from lqbr_control.models.plant import nearest_turn
-from lqbr_control.models.robot import Robot
+from lqbr_control.models.robot import Robot, per_joint
 from lqbr_control.simulation.settings import Scenario
 
 ANGLE, DISTANCE, SPEED, SETTLING_TIME = 0.02, 0.005, 0.05, 1.0
@@ -22,6 +22,8 @@ class Verdict:
     rms_error: float  # of the joints from their goal, over the run
     max_effort: np.ndarray  # (nu,)
     faults: list[str]
+    # Within simulation.tolerance for simulation.hold_time, with no fault and no end stop touched.
+    succeeded: bool
 
 
 class Judge:
@@ -42,12 +44,20 @@ class Judge:
         self._time, self._count, self._squares = 0.0, 0, 0.0
         self._calm_since: float | None = None
         self._max_effort = np.zeros(robot.nu)
+        own = scenario.simulation
+        self._success_range = per_joint("simulation.tolerance", own.tolerance, robot.joint_names)
+        self._hold_time, self._last_away = own.hold_time, 0.0
+        self._lowest, self._highest = start.copy(), start.copy()
 
     def observe(self, time: float, q: np.ndarray, v: np.ndarray, effort: np.ndarray) -> None:
         self.error = nearest_turn(q, self.goal, self._robot.wraps) - self.goal
         self._time, self._count = time, self._count + 1
         self._squares += float(self.error @ self.error)
         np.maximum(self._max_effort, np.abs(effort), out=self._max_effort)
+        np.minimum(self._lowest, q, out=self._lowest)
+        np.maximum(self._highest, q, out=self._highest)
+        if not (np.abs(self.error) <= self._success_range).all():
+            self._last_away = time
         if not (np.abs(v).max() < SPEED and self._near(q)):
             self._calm_since = None
         elif self._calm_since is None:
@@ -63,6 +73,8 @@ class Judge:
     def verdict(self) -> Verdict:
         since = self._calm_since
         calm = since is not None and self._time - since >= SETTLING_TIME - 1e-9
+        inside = (self._robot.lower <= self._lowest) & (self._highest <= self._robot.upper)
+        held = self._time - self._last_away >= max(self._hold_time - 1e-9, 1e-9)
         return Verdict(
             settled=calm and not self.faults,
             settling_time=since,
@@ -70,4 +82,5 @@ class Judge:
             rms_error=math.sqrt(self._squares / max(self._count * len(self.goal), 1)),
             max_effort=self._max_effort.copy(),
             faults=list(self.faults),
+            succeeded=bool(held and inside.all() and not self.faults),
         )

@@ -13,6 +13,7 @@ from lqbr_control.control.planner import Planner
 from lqbr_control.control.report import COMMANDING
 from lqbr_control.control.track import Track
 from lqbr_control.models.robot import Robot
+from lqbr_control.policies.storage import load_policy
 from lqbr_control.simulation.judge import Judge, Verdict
 from lqbr_control.simulation.mujoco_plant import MujocoPlant
 from lqbr_control.simulation.settings import Scenario
@@ -30,9 +31,11 @@ class Lockstep:
         self.scenario = scenario
         self.judge = Judge(robot, scenario)
         self.plant = MujocoPlant(robot, scenario)
-        self.planner = Planner(
-            robot, scenario, None if hardware else scenario.simulation.goal_speed
+        speed, saved = (
+            None if hardware else scenario.simulation.goal_speed,
+            scenario.cost.end_policy,
         )
+        self.planner = Planner(robot, scenario, speed, load_policy(saved, robot) if saved else None)
         self.estimator = Estimator(robot, scenario)
         self.controller = Controller(robot, scenario, self.planner.structure, not hardware)
         self.planning = True  # False: as if the policy server had died

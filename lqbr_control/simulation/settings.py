@@ -48,6 +48,10 @@ class SimulationSettings:
     )
     sends_velocity: bool = setting(True, "Whether joint states hold velocities.")
     drop_rate: float = setting(0.0, "The share of joint states that are lost.", least=0, most=1)
+    tolerance: Numbers = setting(
+        (0.1,), "A trial succeeds if it ends this near its goal...", "rad or m", least=1e-9
+    )
+    hold_time: float = setting(1.0, "...and has been so for this long.", "s", least=0)
     seed: int = setting(0, "Of the noise, the losses and the trials.", least=0, most=2**31)
 
     def true_parameters(self, robot: Robot, time: float) -> np.ndarray:

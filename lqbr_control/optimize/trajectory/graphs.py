@@ -64,14 +64,9 @@ class Graphs:
     def _rollout(self, width: int) -> RolloutKernels:
         """One step of the policy, each lane with its own share of the feedforward step."""
         plant, cost = self._plant, self._cost
-        share, limit = ca.SX.sym("share"), ca.SX.sym("limit", plant.nu)
-        state, effort = ca.SX.sym("state", plant.nx), ca.SX.sym("effort", plant.nu)
-        gains = ca.SX.sym("gains", plant.nu, self.gain_columns)
-        u = affine_control(plant, state, effort + share * gains[:, 0], gains[:, 1 : 1 + plant.nx])
-        u = ca.fmin(ca.fmax(u, -limit), limit)
-        outputs = ca.cse([u, *ca.substitute([plant.next_state, total(cost.stage)], [plant.u], [u])])
+        share, block, outputs = limited_step(plant, cost, self.gain_columns)
         common = [lanes(plant.x), shared(cost.reference.symbol), *self._settings]
-        policy = [lanes(share), *map(shared, (state, effort, gains, limit))]
+        policy = [lanes(share), *map(shared, block)]
         return RolloutKernels(
             Kernel("rollout", [*common, *policy], list(map(lanes, outputs)), width).address,
             Kernel("end cost", common, [lanes(ca.densify(total(cost.end)))], width).address,
@@ -118,6 +113,17 @@ class Graphs:
         inputs = [*q.ports, lanes(first), shared(damping), shared(bounds)]
         outputs = [lanes(gains), lanes(lower_tiles(value, self.width)), lanes(report)]
         return Kernel("gains", inputs, outputs, self.width)
+
+
+def limited_step(plant: Plant, cost: Cost, columns: int) -> tuple[ca.SX, list[ca.SX], list[ca.SX]]:
+    """The symbols share and (state, effort, gains, limit), and from them (u, x+, stage cost)."""
+    share, limit = ca.SX.sym("share"), ca.SX.sym("limit", plant.nu)
+    state, effort = ca.SX.sym("state", plant.nx), ca.SX.sym("effort", plant.nu)
+    gains = ca.SX.sym("gains", plant.nu, columns)
+    u = affine_control(plant, state, effort + share * gains[:, 0], gains[:, 1 : 1 + plant.nx])
+    u = ca.fmin(ca.fmax(u, -limit), limit)
+    outputs = ca.cse([u, *ca.substitute([plant.next_state, total(cost.stage)], [plant.u], [u])])
+    return share, [state, effort, gains, limit], outputs
 
 
 def _quadratic(gradient: ca.SX, hessian: ca.SX) -> ca.SX:

@@ -101,8 +101,13 @@ class TrajectoryOptimizer:
         self._trajectory.start[:] = start
         began = time.monotonic()
         limits = max_iterations, float(tolerance), began + time_budget
-        status, iterations, cost = improve_trajectory(*self._workspace, *limits, CLOCK_GETTIME)
+        status, iterations, cost = self._improve(*limits)
         return Outcome(Status(status), iterations, cost, time.monotonic() - began)
+
+    def _improve(
+        self, iterations: int, tolerance: float, deadline: float
+    ) -> tuple[int, int, float]:
+        return improve_trajectory(*self._workspace, iterations, tolerance, deadline, CLOCK_GETTIME)
 
     def shift(self, knots: float) -> None:
         """Move the policy forward in time, as the guess for a later start."""

@@ -1,4 +1,4 @@
-"""The backward pass: second-order models of the cost to go, and gains that respect effort limits."""
+"""The backward pass: quadratic models of the cost to go, and gains that respect effort limits."""
 
 import math
 
@@ -18,6 +18,35 @@ def linearize(t: Trajectory, s: Sweep) -> None:
 
 
 @compiled
+def minimize_knot(t: Trajectory, s: Sweep, k: int) -> bool:
+    """From `s.q`, set knot k's gains and `s.value`. False if Quu is not positive definite."""
+    minimize = s.kernels.minimize
+    for j in range(t.limit.size):
+        s.bounds[0, j], s.bounds[1, j] = 1.0, 0.0
+    for pivots in range(MAX_PIVOTS):
+        call(minimize, s.q, s.q, s.first, s.damping, s.bounds, t.gains[k], s.value, s.report)
+        if not s.report[1, 0] > 0.0:
+            return False
+        # Principal pivoting: fix each input that passes its limit, free each that pulls back.
+        changed = False
+        for j in range(t.limit.size):
+            effort = t.efforts[k, j] + t.gains[k, j, 0]
+            if s.bounds[0, j] == 1.0 and abs(effort) > t.limit[j]:
+                s.bounds[0, j] = 0.0
+                s.bounds[1, j] = math.copysign(t.limit[j], effort) - t.efforts[k, j]
+                changed = True
+            elif s.bounds[0, j] == 0.0 and s.report[2 + j, 0] * effort > 0.0:
+                s.bounds[0, j], s.bounds[1, j] = 1.0, 0.0
+                changed = True
+            if changed and pivots >= BLOCK_PIVOTS:
+                break
+        if not changed:
+            break
+        minimize = s.kernels.minimize_bounded
+    return True
+
+
+@compiled
 def sweep_back(t: Trajectory, s: Sweep, damping: float) -> float:
     """Set the gains, and return the predicted decrease: NaN if Quu is not positive definite."""
     kernels, end = s.kernels, t.knots
@@ -26,28 +55,7 @@ def sweep_back(t: Trajectory, s: Sweep, damping: float) -> float:
     decrease = 0.0
     for k in range(end - 1, -1, -1):
         call(kernels.expand, s.value, s.records[k], s.records[k], s.first, t.parameters, s.q)
-        minimize = kernels.minimize
-        for j in range(t.limit.size):
-            s.bounds[0, j], s.bounds[1, j] = 1.0, 0.0
-        for pivots in range(MAX_PIVOTS):
-            call(minimize, s.q, s.q, s.first, s.damping, s.bounds, t.gains[k], s.value, s.report)
-            if not s.report[1, 0] > 0.0:
-                return math.nan
-            # Principal pivoting: fix each input that passes its limit, free each that pulls back.
-            changed = False
-            for j in range(t.limit.size):
-                effort = t.efforts[k, j] + t.gains[k, j, 0]
-                if s.bounds[0, j] == 1.0 and abs(effort) > t.limit[j]:
-                    s.bounds[0, j] = 0.0
-                    s.bounds[1, j] = math.copysign(t.limit[j], effort) - t.efforts[k, j]
-                    changed = True
-                elif s.bounds[0, j] == 0.0 and s.report[2 + j, 0] * effort > 0.0:
-                    s.bounds[0, j], s.bounds[1, j] = 1.0, 0.0
-                    changed = True
-                if changed and pivots >= BLOCK_PIVOTS:
-                    break
-            if not changed:
-                break
-            minimize = kernels.minimize_bounded
+        if not minimize_knot(t, s, k):
+            return math.nan
         decrease += s.report[0, 0]
     return decrease

@@ -1,0 +1,148 @@
+"""Receding-horizon solves of a policy that does not depend on time.
+
+Such a policy regulates about the present reference. Its gains are optimized as if that reference
+stood still, from starts spread around the present error, on every model.
+"""
+
+import math
+import time
+
+import numpy as np
+
+from lqbr_control.control.objective import Objective, Situation
+from lqbr_control.control.settings import ControlSettings
+from lqbr_control.descent.status import Status
+from lqbr_control.errors import ProblemError
+from lqbr_control.models.robot import per_joint
+from lqbr_control.optimize.gradient.first_policy import lqbr_policy
+from lqbr_control.optimize.gradient.optimizer import Optimizer
+from lqbr_control.optimize.gradient.problem import Problem
+from lqbr_control.optimize.trajectory.optimizer import Outcome
+from lqbr_control.policies.policy import Policy, Structure
+
+TOLERANCE = 1e-4
+FRESH_ITERATIONS = 5
+REGION_SPACING = 2.0  # spreads from the goal to the centres of a local policy's other regions
+
+
+class StationarySolver:
+    def __init__(self, objective: Objective, structure: Structure, settings: ControlSettings):
+        self._objective, self._structure, self._settings = objective, structure, settings
+        own, nx = settings.policy, objective.plant.nx
+        self._regional = structure.distance is not None
+        self._draws, self._centres = _opposed(own.starts, nx), _opposed(own.regions - 1, nx)
+        self._head = nx + objective.plant.nu  # a block begins with its goal state and effort
+        # Goals and efforts are kept as offsets from the reference's.
+        self._blocks = np.zeros((own.regions if self._regional else 1, structure.block.numel()))
+        self._reference, self._state = np.zeros(self._head), np.zeros(nx)
+        self._optimizer = self._build(settings)
+
+    def retune(self, settings: ControlSettings) -> None:
+        if settings.mpc.horizon != self._settings.mpc.horizon:
+            self._optimizer = self._build(settings)
+        self._settings = settings
+
+    def candidate(self, now: Situation, settings: ControlSettings) -> np.ndarray:
+        """The goal's block as these settings would make it. The running policy is left alone."""
+        self._load(now, settings)
+        stale = settings.mpc.dt != self._settings.mpc.dt or not self._blocks.any()
+        blocks = self._first_blocks(now, settings) if stale else self._blocks
+        blocks = self._solve(now, blocks, FRESH_ITERATIONS, math.inf)[1]
+        blocks[0, : self._head] += self._at_rest
+        return blocks[0]
+
+    def improve(self, now: Situation, knots_on: float, budget: float) -> Outcome:
+        self._load(now, self._settings)
+        return self._adopt(now, self._blocks, self._settings.mpc.iterations, budget)
+
+    def search(self, now: Situation) -> Outcome:
+        self._load(now, self._settings)
+        try:
+            first = self._first_blocks(now, self._settings)
+        except ProblemError:  # no gain holds this pose
+            return Outcome(Status.NOT_FINITE, 0, math.inf)
+        return self._adopt(now, first, FRESH_ITERATIONS, math.inf)
+
+    def blocks(self, knots: int) -> np.ndarray:
+        blocks = self._blocks.copy()
+        blocks[:, : self._head] += self._reference
+        return blocks
+
+    def path(self) -> np.ndarray:
+        """The present (x, u): such a policy plans no path."""
+        return np.append(self._state, self._reference[len(self._state) :])[None]
+
+    def _build(self, settings: ControlSettings) -> Optimizer:
+        plant, mpc = self._objective.plant, settings.mpc
+        models = np.tile(plant.parameters.values(dt=mpc.dt), (mpc.models, 1))
+        problem = Problem(plant, self._objective.cost, self._draws, mpc.horizon, models=models)
+        return Optimizer(problem, Policy(self._structure, self._blocks, mpc.dt), threads=1)
+
+    def _spread(self, settings: ControlSettings) -> np.ndarray:
+        names, keys = self._objective.robot.joint_names, ("position_spread", "velocity_spread")
+        return np.hstack(
+            [per_joint(f"policy.{k}", getattr(settings.policy, k), names) for k in keys]
+        )
+
+    def _load(self, now: Situation, settings: ControlSettings) -> None:
+        optimizer, nx = self._optimizer, len(now.state)
+        moving = now.references[0].copy()
+        resting = self._objective.resting(moving[: nx // 2], now.parameters)
+        self._at_rest, self._moving = resting[: self._head], moving[: self._head]
+        error = now.state - moving[:nx]
+        optimizer.starts[:] = resting[:nx] + error + self._draws * self._spread(settings)
+        optimizer.reference[:], optimizer.weights[:] = resting, now.weights
+        optimizer.models[:], optimizer.model_weights[:] = now.models, now.model_weights
+
+    def _first_blocks(self, now: Situation, settings: ControlSettings) -> np.ndarray:
+        optimizer, nx = self._optimizer, len(now.state)
+        goal, effort = self._at_rest[:nx], self._at_rest[nx:]
+        problem = Problem(
+            self._objective.plant,
+            self._objective.cost,
+            goal + self._draws * self._spread(settings),
+            settings.mpc.horizon,
+            models=now.models,
+            model_weights=now.model_weights,
+            weights=now.weights,
+            reference=optimizer.reference[0],
+        )
+        first = lqbr_policy(problem, self._structure, goal, effort).blocks
+        blocks = np.tile(first, (len(self._blocks), 1))
+        blocks[:, : self._head] = 0.0
+        if self._regional:
+            blocks[1:, :nx] = REGION_SPACING * self._centres * self._spread(settings)
+            blocks[1:, nx : self._head] = blocks[1:, :nx] @ now.regulator.gain.T
+        return blocks
+
+    def _solve(
+        self, now: Situation, blocks: np.ndarray, iterations: int, budget: float
+    ) -> tuple[Outcome, np.ndarray]:
+        optimizer, began, head = self._optimizer, time.monotonic(), self._head
+        optimizer.blocks[:] = blocks
+        optimizer.blocks[:, :head] += self._at_rest
+        if self._regional:  # a tuned effort in the goal's own region would move the goal
+            optimizer.blocks[0, head : head + now.regulator.gain.size] = now.regulator.gain.ravel()
+        options = {"tolerance": TOLERANCE, "fixed_blocks": (0,) if self._regional else ()}
+        # One iteration is made whatever the budget, or a slow host would never tune at all.
+        solution = optimizer.solve(max_iterations=1, **options)  # type: ignore[arg-type]
+        made, spent = 1, time.monotonic() - began
+        if solution.status is Status.MAX_ITERATIONS and iterations > 1 and 2 * spent < budget:
+            left = budget - 2 * spent
+            solution = optimizer.solve(max_iterations=iterations - 1, time_budget=left, **options)  # type: ignore[arg-type]
+            made += solution.iterations
+        blocks = solution.policy.blocks
+        blocks[:, :head] -= self._at_rest
+        return Outcome(solution.status, made, solution.cost, time.monotonic() - began), blocks
+
+    def _adopt(self, now: Situation, first: np.ndarray, iterations: int, budget: float) -> Outcome:
+        outcome, blocks = self._solve(now, first, iterations, budget)
+        if outcome.status is not Status.NOT_FINITE:
+            self._blocks, self._reference, self._state = blocks, self._moving, now.state
+        return outcome
+
+
+def _opposed(count: int, size: int) -> np.ndarray:
+    """Fixed standard normal draws in opposite pairs, so that they favour no direction."""
+    half = np.random.default_rng(0).standard_normal(((count + 1) // 2, size))
+    return np.vstack([half, -half])[:count]
