@@ -1,5 +1,98 @@
-"""x"""
+"""Run the real nodes over DDS against a simulated robot."""
+
+import argparse
+import importlib.util
+import json
+import queue
+import time
+from typing import TYPE_CHECKING, Any
+
+from lqbr_control.cli import common
+from lqbr_control.cli.report import Report
+from lqbr_control.errors import ConfigError
+
+if TYPE_CHECKING:
+    from lqbr_control.models.robot import Robot
+
+PATIENCE = 60.0  # s without a word from any node, or a step of the robot
+COMPILE_PATIENCE = 1800.0
 
 
-def add_arguments(p):
-    pass
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_config_arguments(parser, default="cartpole")
+    parser.add_argument("--view", action="store_true", help="open a 3D window")
+    parser.add_argument("--simulator", choices=["mujoco"], default="mujoco")
+
+
+def run(arguments: argparse.Namespace) -> Report:
+    from lqbr_control.config.locations import find_config
+    from lqbr_control.ros import supervisor
+    from lqbr_control.ros.processes import processes
+    from lqbr_control.simulation.judge import Verdict
+
+    config, robot = common.load(arguments.config, arguments.set)
+    if importlib.util.find_spec("rclpy") is None:
+        raise ConfigError(
+            "The nodes need rclpy: source a ROS 2 install, or add this package's `ros` extra. "
+            "`lqbr simulate` runs without it."
+        )
+    system = processes(
+        config,
+        str(find_config(arguments.config)),
+        simulator=arguments.simulator,
+        namespace=supervisor.private_namespace(),
+        overrides=arguments.set,
+        plant_options=["--report"] + ["--view"] * arguments.view,
+    )
+    with supervisor.running(system) as events:
+        outcome = _follow(events, robot, config.simulation.duration)
+    if isinstance(outcome, str):
+        return Report({"settled": False, "faults": [outcome]}, outcome, ok=False)
+    return Report(outcome, common.describe(Verdict(**outcome), robot), ok=outcome["settled"])
+
+
+def _follow(events: queue.Queue, robot: "Robot", duration: float) -> dict[str, Any] | str:
+    """Show the nodes' output and the plant's status. Return the verdict, or what went wrong."""
+    from rich.console import Console
+
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    last_lines: dict[str, str] = {}
+    deadline, shown = time.monotonic() + PATIENCE, -1
+    with console.status("Starting the nodes") as spinner:
+        while time.monotonic() < deadline:
+            try:
+                name, event = events.get(timeout=1.0)
+            except queue.Empty:
+                continue
+            if event == 2:
+                raise ConfigError(last_lines.get(name, name).split("]: ")[-1])
+            if isinstance(event, int):
+                return f"{name} ended early, with exit code {event}."
+            if not event.startswith('{"time"'):
+                last_lines[name] = event
+                console.print(event, style="dim")
+                deadline = time.monotonic() + (
+                    COMPILE_PATIENCE if "Compiling" in event else PATIENCE
+                )
+                continue
+            status = json.loads(event)
+            if "verdict" in status:
+                return status["verdict"]
+            if status["time"]:
+                deadline, line = time.monotonic() + PATIENCE, _status_line(status, robot, duration)
+                spinner.update(line)
+                if not console.is_terminal and int(status["time"]) > shown:
+                    shown = int(status["time"])
+                    console.print(line)
+    return "The controller was never armed, or the simulation hung."
+
+
+def _status_line(status: dict[str, Any], robot: "Robot", duration: float) -> str:
+    from rich.markup import escape
+
+    error, joint = max(zip(map(abs, status["error"]), robot.joint_names, strict=True))
+    load = max(abs(status["effort"] / robot.effort_limit))
+    return (
+        f"{status['time']:5.1f} of {duration:g} s   largest error {error:6.3f} ({escape(joint)})   "
+        f"effort {load:4.0%} of its limit"
+    )

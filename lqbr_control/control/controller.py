@@ -16,7 +16,7 @@ from lqbr_control.control.settings import ControlSettings
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot
-from lqbr_control.policies.policy import Structure
+from lqbr_control.policies.policy import Policy, Structure
 from lqbr_control.policies.time_varying import split_blocks
 
 BRAKING_TIME = 0.3  # s of hold before a release, so that the robot is let go at rest
@@ -32,23 +32,27 @@ class Controller:
     """Turns estimates and plans into commands, and never waits for either.
 
     `time` is a state's stamp. `now` is any steady clock of this host, and serves only to notice
-    that states have stopped. Without a structure, it can hold but not follow plans.
+    that states have stopped. It follows plans of a given structure, or runs a saved policy, or
+    with neither it can only hold.
     """
 
     def __init__(
         self,
         robot: Robot,
         settings: ControlSettings,
-        structure: Structure | None,
+        policy: Structure | Policy | None,
         simulated: bool = False,
     ) -> None:
         self.robot, self._simulated = robot, simulated
+        self._saved = policy if isinstance(policy, Policy) else None
+        structure = policy.structure if isinstance(policy, Policy) else policy
         self._law = ControlLaw(robot, structure, bool(settings.robot.adds_gravity))
-        self._follower = Follower(self._law, structure) if structure else None
+        self._follower = Follower(self._law, structure, robot.dynamics.x) if structure else None
         self.parameters = self._law.inputs.parameters  # of the model, from the latest plan
         self.report = Report(robot)
         self.faults: deque[Fault] = deque(maxlen=100)  # for the owner to take
         self.stopped = False  # the emergency stop's latch
+        self.blocked: str | None = None  # the owner's own reason not to arm
         self._arms_itself = simulated
         self._time, self._heard, self._commanded, self._interval = -math.inf, -math.inf, 0.0, 0.0
         self._due, self._release_at = -math.inf, math.inf
@@ -59,7 +63,10 @@ class Controller:
         self.limits = limits = Limits.of(self.robot, settings.limits)
         self._settings, own, inputs = settings, settings.controller, self._law.inputs
         self.period, self._timeout = 1 / own.rate, own.state_timeout
-        self._most_error = math.inf if self.robot.swings.any() else own.tracking_error
+        self.longest_silence = max(settings.watchdog.timeout, 3 * self.period)
+        self._most_error = (
+            math.inf if self._saved or self.robot.swings.any() else own.tracking_error
+        )
         inputs.step[0] = self.period
         inputs.bandwidth[0] = min(own.hold_bandwidth, own.rate / 10)  # or sampling unsettles it
         inputs.effort_limit[:], inputs.effort_rate[:] = limits.effort, limits.effort_rate
@@ -74,7 +81,7 @@ class Controller:
     def receive(self, plan: Plan) -> bool:
         """Keep a plan, unless it is over, far ahead, or from before control was last lost."""
         current = plan.start - MOST_LEAD <= self._time <= plan.expiry
-        if self._follower is None or plan.epoch != self.report.epoch or not current:
+        if self._follower is None or self._saved or plan.epoch != self.report.epoch or not current:
             return False
         self._follower.add(plan)
         return True
@@ -98,7 +105,9 @@ class Controller:
                 f"Joint states arrive at {1 / self._interval:.0f} Hz, but controller.rate is "
                 f"{1 / self.period:.0f}: use the driver's fast topic, or lower the rate."
             )
-        return None if self.plan else "There is no valid plan: check the policy server."
+        if not (self.plan or self._saved):
+            return "There is no valid plan: check the policy server."
+        return self.blocked
 
     def arm(self, now: float) -> str | None:
         """Start to follow plans, or return the reason why not."""
@@ -107,8 +116,32 @@ class Controller:
         if (obstacle := self.obstacle(now)) is None:
             self._arms_itself = False
             self.report.header[3] = _new_id()
-            self._enter(Mode.ACTIVE, Source.POLICY)
+            if self._saved is None:
+                self._enter(Mode.ACTIVE, Source.POLICY)
+            else:  # it would make for its own goal, and arming moves no real robot
+                self._hold(Mode.HOLDING)
+                return self.run_saved_policy() if self._simulated else None
         return obstacle
+
+    def run_saved_policy(self) -> str | None:
+        """Start it at the next state, or return the reason why not."""
+        if self._saved is None or self._follower is None:
+            return "There is no saved policy: set policy.file."
+        if self.mode is not Mode.HOLDING:
+            return f"The controller is {self.mode!s}, not armed and holding."
+        robot = self.robot
+        plan = Plan(
+            epoch=self.report.epoch,
+            start=self._time,
+            expiry=math.inf,
+            dt=self._saved.dt,
+            parameters=robot.dynamics.parameters.values(),
+            reference=self.report.state.copy(),
+            fallback=np.zeros(2 * robot.nq + robot.nu * (1 + 2 * robot.nq)),
+            blocks=self._saved.blocks,
+        )
+        self._follower.add(plan)
+        return None
 
     def disarm(self, now: float) -> None:
         """Stop the robot, ramp to gravity torque, and fall silent."""
@@ -128,18 +161,27 @@ class Controller:
         self.stopped, self._arms_itself = True, False
         self.fault("emergency stop")
 
-    def take_over(self, command: np.ndarray, reason: str) -> None:
+    def take_over(self, other: Report, reason: str) -> None:
         """Hold the robot, starting from the command that another left standing."""
-        self._law.inputs.previous[:] = self.report.command[:] = command
+        self.report.header[3], self.report.efforts[:] = other.arming, other.efforts
+        self._law.inputs.previous[:] = other.command
         self.faults.append(Fault(self._time, reason))
         self._hold(Mode.FAULT)
 
-    def give_way(self, mode: Mode, command: np.ndarray | float) -> None:
-        """Fall silent, since another drives the robot; arming will start from its command."""
-        if self.mode in COMMANDING and mode is Mode.SUPERSEDED:
+    def give_way(self, watchdog: Report) -> None:
+        """Fall silent while the watchdog holds the robot; arming will start from its command."""
+        if self.mode in COMMANDING:
+            if watchdog.arming != self.report.arming:  # sent before it heard of this arming
+                return
             self.faults.append(Fault(self._time, "the watchdog took over"))
+        mode = Mode.SUPERSEDED if watchdog.mode in COMMANDING else Mode.DISARMED
+        self.fall_silent(mode, watchdog.efforts)
+
+    def fall_silent(self, mode: Mode = Mode.DISARMED, efforts: np.ndarray | float = 0.0) -> None:
+        """Stop at once, because another drives the robot now, with these efforts."""
         self._arms_itself, self._release_at = False, math.inf
-        self._law.inputs.previous[:] = command
+        self.report.efforts[:] = efforts
+        self._law.inputs.previous[:] = self.report.command
         if self.mode is not mode:
             self._lose_control(mode, Source.HOLD)
 
@@ -164,7 +206,7 @@ class Controller:
             self._lose_plans("the plan expired")
         elif plan is not None and self.mode is Mode.HOLDING:
             self._enter(Mode.ACTIVE, Source.POLICY)
-        elif plan is not None and self._arms_itself:
+        elif self._arms_itself and (plan or self._saved):
             self.arm(now)
         if plan is not None and self._follower and self.mode is Mode.ACTIVE:
             self._follower.load(plan, time, self.report.state)
@@ -213,7 +255,7 @@ class Controller:
     def _jump(self, interval: float) -> None:
         self._due = -math.inf
         if self._simulated and interval < 0 and not self.stopped:  # the simulator was reset
-            self.give_way(Mode.DISARMED, 0.0)
+            self.fall_silent()
             self._arms_itself = True
         self.fault(f"time jumped by {interval:.3g} s")
         if self.mode is Mode.FAULT:

@@ -2,10 +2,12 @@
 
 import math
 
+import casadi as ca
 import numpy as np
 
 from lqbr_control.control.law import ControlLaw
 from lqbr_control.control.plan import Plan
+from lqbr_control.kernels.function import BatchFunction
 from lqbr_control.policies.policy import Structure
 
 MOST_WAITING = 64
@@ -13,9 +15,12 @@ MOST_LEAD = 0.25  # s: a planner starts its plan ahead by its latency, and never
 
 
 class Follower:
-    def __init__(self, law: ControlLaw, structure: Structure) -> None:
+    def __init__(self, law: ControlLaw, structure: Structure, x: ca.SX) -> None:
         self._law, self._structure = law, structure
         self._remembers = structure.memory.numel() > 0
+        self._distances = None
+        if structure.distance is not None:
+            self._distances = BatchFunction("regions", structure.block, x, structure.distance)
         self.plan: Plan | None = None
         self._waiting: list[Plan] = []
         self._knot, self._next_sample = -1, -math.inf
@@ -45,6 +50,8 @@ class Follower:
         inputs.age[0] = time - plan.start
         if self._structure.timed:
             knot, inputs.blend[0] = plan.knot(time)
+        elif self._distances is not None:
+            knot = int(self._distances(plan.blocks, state).argmin())
         if knot != self._knot:
             self._knot = knot
             pair = plan.blocks[knot : knot + 2].ravel()

@@ -48,6 +48,14 @@ class Goals:
         """If this is interrupted, the robot stays where it was stopped."""
         self.target, self.motion = None, motion
 
+    def halt(self, time: float) -> None:
+        """Come smoothly to rest."""
+        self.target = None
+        if self.motion is not None:
+            self.motion = Motion.stopping(
+                time, self.motion.at(time), SPEED_SHARE * self.limits.velocity
+            )
+
     def anchor(self, time: float, position: np.ndarray) -> None:
         """Begin again, from rest at `position`."""
         position = np.clip(position, self.limits.lower, self.limits.upper)

@@ -37,19 +37,25 @@ class Motion:
         cls, time: float, start: np.ndarray, goal: np.ndarray, speed: np.ndarray
     ) -> "Motion":
         """A minimum-jerk move from (q, v, a) to rest at `goal`, under each joint's `speed`."""
-        position, velocity, _ = start
-        reach = np.max(np.abs(goal - position) / speed)
-        stopping = 4 * SPEED_UP_TIME * np.max(np.abs(velocity) / speed)
+        if start[1].any():  # one quintic from a moving start can overshoot the cap
+            stop = cls.stopping(time, start, speed)
+            return stop.then(cls.approach(stop.end_time, stop.at(stop.end_time), goal, speed))
+        reach = np.max(np.abs(goal - start[0]) / speed)
         duration = max(PEAK_SPEED * reach, np.sqrt(PEAK_ACCELERATION * SPEED_UP_TIME * reach))
-        if not velocity.any():
-            end = np.stack([goal, 0 * goal, 0 * goal])
-            return cls.through(time + np.array([0, max(duration, 1e-3)]), np.stack([start, end]))
-        # One quintic from a moving start can overshoot the cap, so come to rest first.
-        stopping = max(stopping / 2, 0.02)
-        rest = np.stack([position + velocity * stopping / 2, 0 * goal, 0 * goal])
-        return cls.through(time + np.array([0, stopping]), np.stack([start, rest])).then(
-            cls.approach(time + stopping, rest, goal, speed)
-        )
+        return cls._to_rest(time, start, goal, max(duration, 1e-3))
+
+    @classmethod
+    def stopping(cls, time: float, start: np.ndarray, speed: np.ndarray) -> "Motion":
+        """From (q, v, a) to rest; from `speed` or above, that takes twice SPEED_UP_TIME."""
+        duration = 2 * SPEED_UP_TIME * np.clip(np.max(np.abs(start[1]) / speed), 0.2, 1.0)
+        return cls._to_rest(time, start, start[0] + start[1] * duration / 2, duration)
+
+    @classmethod
+    def _to_rest(
+        cls, time: float, start: np.ndarray, goal: np.ndarray, duration: float
+    ) -> "Motion":
+        end = np.stack([goal, 0 * goal, 0 * goal])
+        return cls.through(time + np.array([0, duration]), np.stack([start, end]))
 
     def then(self, later: "Motion") -> "Motion":
         """This motion until `later` starts."""

@@ -1,0 +1,75 @@
+"""Holds the robot when the controller falls silent, with the controller's own hold and limiter."""
+
+import math
+
+from lqbr_control.control import servo
+from lqbr_control.control.controller import Controller
+from lqbr_control.control.estimator import Estimator
+from lqbr_control.control.report import COMMANDING, Mode, Report
+from lqbr_control.control.settings import ControlSettings
+from lqbr_control.models.robot import Robot
+
+CATCH_UP_TIME = 0.005  # s in which a process that wakes drains its queues
+
+
+class Watchdog:
+    """Silence is counted in the joint states that go unanswered, so it needs no clock, and a
+    pause of the driver or the simulator is not taken for the controller's.
+    """
+
+    def __init__(self, robot: Robot, settings: ControlSettings) -> None:
+        self.estimator = Estimator(robot, settings)
+        self.holder = Controller(robot, settings, None)
+        self._heard = Report(robot)
+        self._silence, self._time = 0.0, -math.inf
+        self.retune(settings)
+
+    def retune(self, settings: ControlSettings) -> None:
+        self.holder.retune(settings)
+        self.estimator.retune(settings)
+
+    def hear(self, report: Report) -> None:
+        holder = self.holder
+        if holder.mode in COMMANDING:
+            # A controller that only wakes up is still on the arming that it was relieved of.
+            if report.mode not in COMMANDING or report.arming == holder.report.arming:
+                return
+            holder.fall_silent()
+        if report.time != self._heard.time:
+            self._silence = 0.0
+        self._heard.numbers[:] = report.numbers
+
+    def update(self, time: float, reading: servo.Reading, now: float) -> bool:
+        """Take a joint state. Return whether the holder's report is new and due to be sent."""
+        holder, heard = self.holder, self._heard
+        if holder.mode in COMMANDING:
+            return servo.tick(self.estimator, holder, time, reading, now)
+        # Learning the unknown torque meanwhile, so that a payload is carried from the start.
+        self.estimator.drive(heard.applied if heard.mode in COMMANDING else None)
+        if not self.estimator.update(time, *reading):
+            return False
+        holder.update(time, self.estimator.estimate, now)
+        self._silence += min(max(time - self._time, 0.0), 2 * holder.period)
+        self._time = time
+        if heard.mode not in COMMANDING or self._silence < holder.longest_silence - 1e-9:
+            return False
+        # The first command repeats the last one heard, in case one more reached the drive.
+        holder.take_over(heard, "the controller fell silent")
+        heard.header[1] = Mode.DISARMED
+        return True
+
+
+class StallGuard:
+    """After this process was stopped for long, what it reads next is old, and the watchdog may
+    be driving. It then ignores states until it has caught up, rather than answer stale ones.
+    """
+
+    def __init__(self) -> None:
+        self._last, self._until = math.inf, -math.inf
+
+    def stalled(self, wall_time: float, longest: float) -> bool:
+        # Only one gap in a row counts: a slow simulator leaves one before every state.
+        if wall_time - self._last > longest and self._last > self._until:
+            self._until = wall_time + CATCH_UP_TIME
+        self._last = wall_time
+        return wall_time <= self._until

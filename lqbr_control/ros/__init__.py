@@ -1,0 +1,1 @@
+"""The nodes: messages and parameters in, calls to control/, messages out."""

@@ -1,0 +1,79 @@
+"""What the controller and the watchdog do alike: send commands, and report and outlast faults."""
+
+import threading
+
+from std_msgs.msg import String
+
+from lqbr_control.config.recording import Recording
+from lqbr_control.control.controller import Controller
+from lqbr_control.control.report import COMMANDING, Mode
+from lqbr_control.control.track import Track
+from lqbr_control.errors import LqbrError
+from lqbr_control.ros import topics
+from lqbr_control.ros.drive import StopController, command_sender
+from lqbr_control.ros.node import LqbrNode, state_file
+
+SUPERVISION_PERIOD = 0.01  # s
+DUMP_ROWS, DUMPS_KEPT = 5000, 50
+
+
+class Commander:
+    def __init__(self, node: LqbrNode, controller: Controller, report_topic: str) -> None:
+        self._node, self._controller, self._report = node, controller, controller.report
+        self._send = command_sender(node)
+        self.reports = node.speak(report_topic, topics.LATEST)
+        self._faults = node.speak(topics.FAULTS, topics.HISTORY, String)
+        self._stop_controller = StopController(node, controller.fall_silent)
+        self.recent = Track(DUMP_ROWS, len(self._report.numbers))
+        self.last_fault = ""
+        self._released = False
+        node.every(SUPERVISION_PERIOD, self._supervise)
+        self._ramp = node.every(controller.period, self._supervise)  # while no state drives it
+        self._ramp.cancel()
+
+    def publish(self) -> None:
+        """Send the controller's new report; the command goes first."""
+        report, mode = self._report, self._controller.mode
+        if mode in COMMANDING:
+            self._send(report.time, report.command)
+        self.reports.publish(topics.encode(report.numbers))
+        self.recent.add(report.numbers)
+        if (mode is Mode.RELEASING) != self._released:
+            self._released = not self._released
+            if self._released:
+                self._stop_controller.request()
+
+    def wind_down(self) -> bool:
+        self._controller.disarm(self._node.now())
+        return self._controller.mode not in COMMANDING and not self._stop_controller.waiting
+
+    def _supervise(self) -> None:
+        controller = self._controller
+        if controller.supervise(self._node.now()):
+            self.publish()
+        releasing = controller.mode is Mode.RELEASING
+        if releasing == self._ramp.is_canceled():
+            (self._ramp.reset if releasing else self._ramp.cancel)()
+        if controller.faults:
+            self._announce(["{:.3f} s: {}".format(*fault) for fault in controller.faults])
+            controller.faults.clear()
+
+    def _announce(self, faults: list[str]) -> None:
+        node, self.last_fault = self._node, faults[-1]
+        for fault in faults:
+            node.get_logger().error(f"Fault at {fault}. Now {self._controller.mode!s}.")
+            self._faults.publish(String(data=fault))
+        recording = Recording(
+            node.config, node.robot.source, faults, {"reports": self.recent.rows()}
+        )
+        threading.Thread(target=self._dump, args=[recording]).start()  # the disk may be slow
+
+    def _dump(self, recording: Recording) -> None:
+        log, path = self._node.get_logger(), state_file("fault", f"-{self._node.role}.npz")
+        try:
+            recording.save(path)
+            for old in sorted(path.parent.glob("fault-*.npz"))[:-DUMPS_KEPT]:
+                old.unlink(missing_ok=True)
+            log.info(f"The seconds before the fault are in {path}.")
+        except (LqbrError, OSError) as error:
+            log.error(f"Cannot save the seconds before the fault: {error}")

@@ -1,0 +1,166 @@
+"""The controller node."""
+
+import time
+from typing import Any
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticStatus
+from std_msgs.msg import Bool
+
+from lqbr_control.config.config import Config
+from lqbr_control.config.saved import controller_policy
+from lqbr_control.control.controller import Controller
+from lqbr_control.control.plan import PlanFormat
+from lqbr_control.control.report import COMMANDING, Mode, Report
+from lqbr_control.control.settings import CONTROLLER
+from lqbr_control.control.watchdog import StallGuard
+from lqbr_control.errors import ConfigError, PlanError
+from lqbr_control.policies.policy import Policy
+from lqbr_control.ros import topics
+from lqbr_control.ros.commander import Commander
+from lqbr_control.ros.drive import JointOrderCheck
+from lqbr_control.ros.node import Diagnosis, LqbrNode
+
+LEVELS = {Mode.ACTIVE: DiagnosticStatus.OK, Mode.DISARMED: DiagnosticStatus.OK}
+LEVELS |= {Mode.HOLDING: DiagnosticStatus.WARN}
+
+
+class ControllerNode(LqbrNode):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(CONTROLLER, *arguments, **options)
+        self.composed = False  # whether an estimator in this process calls `answer`
+        self._stopped = False
+
+    def build(self) -> None:
+        policy = controller_policy(self.config, self.robot)
+        self.controller = Controller(self.robot, self.config, policy, self.simulated)
+        if self._stopped:  # the latch outlives a deactivation
+            self.controller.emergency_stop()
+        structure = policy.structure if isinstance(policy, Policy) else policy
+        self._format, self._takeover = PlanFormat(self.robot, structure), Report(self.robot)
+
+    def start(self) -> None:
+        self._commander = Commander(self, self.controller, topics.REPORT)
+        self._joint_order, self._stall = JointOrderCheck(self), StallGuard()
+        self._meter, self._refused_plans = TickMeter(), 0
+        self._check_peers()
+        self.every(0.2, self._check_peers)
+        self.listen(topics.PLAN, self._on_plan, topics.LATEST)
+        self.listen(topics.TAKEOVER, self._on_takeover, topics.LATEST)
+        self.listen("~/emergency_stop", lambda stop: stop.data and self._emergency_stop(), 10, Bool)
+        if not self.composed:
+            self.listen(topics.ESTIMATE, self._on_estimate, topics.LATEST)
+        self.serve("arm", self._arm)
+        self.serve("disarm", self._disarm)
+        self.serve("run_policy", lambda: _unless(self.controller.run_saved_policy(), "Running."))
+        self.serve("emergency_stop", self._emergency_stop)
+        self.serve("reset_emergency_stop", self._reset_emergency_stop)
+
+    def retune(self, config: Config) -> None:
+        self.controller.retune(config)
+
+    def wind_down(self) -> bool:
+        return self._commander.wind_down()
+
+    def stalled(self, arrival: float) -> bool:
+        """Whether to ignore a state that arrived at this steady time."""
+        return self._stall.stalled(arrival, self.controller.longest_silence)
+
+    def answer(self, arrival: float) -> None:
+        """Send the new report, unless this process was stopped while it made it."""
+        if not self.stalled(time.monotonic()):
+            self._commander.publish()
+            self._meter.add(
+                self.controller.report.time, time.monotonic() - arrival, self.controller.period
+            )
+
+    def diagnose(self) -> Diagnosis:
+        controller, plan = self.controller, self.controller.plan
+        summary = str(controller.mode)
+        if controller.mode not in (Mode.ACTIVE, Mode.HOLDING):
+            summary += f": {controller.obstacle(self.now()) or 'ready to arm'}"
+        values = self._meter.take() | {
+            "mode": str(controller.mode),
+            "plan age [s]": controller.report.time - plan.start if plan else "no plan",
+            "refused plans": self._refused_plans,
+            "last fault": self._commander.last_fault,
+        }
+        return LEVELS.get(controller.mode, DiagnosticStatus.ERROR), summary, values
+
+    def _on_estimate(self, message: bytes) -> None:
+        arrival, numbers = time.monotonic(), topics.decode(message)
+        if len(numbers) != 1 + len(self.controller.report.estimate) or self.stalled(arrival):
+            return
+        if np.isfinite(numbers).all() and self.controller.update(
+            numbers.item(0), numbers[1:], self.now()
+        ):
+            self.answer(arrival)
+
+    def _on_plan(self, message: bytes) -> None:
+        try:
+            self._refused_plans += not self.controller.receive(
+                self._format.unpack(topics.decode(message))
+            )
+        except PlanError as error:
+            self._refused_plans += 1
+            self.get_logger().error(str(error), throttle_duration_sec=5.0)
+
+    def _on_takeover(self, message: bytes) -> None:
+        if self._takeover.load(topics.decode(message)):
+            self.controller.give_way(self._takeover)
+
+    def _check_peers(self) -> None:
+        self.controller.blocked = self._joint_order.obstacle()
+        if self.config.watchdog.enabled and not self.count_publishers(topics.TAKEOVER):
+            self.controller.blocked = (
+                "The watchdog is not running: start it, or unset watchdog.enabled."
+            )
+
+    def _arm(self) -> str:
+        self._check_peers()
+        return _unless(self.controller.arm(self.now()), "Armed, and holding this pose.")
+
+    def _disarm(self) -> str:
+        if self.controller.mode is Mode.SUPERSEDED:
+            raise ConfigError("The watchdog holds the robot: arm, and then disarm.")
+        commanding = self.controller.mode in COMMANDING
+        self.controller.disarm(self.now())
+        return "Stopping, then ramping to gravity torque." if commanding else "Disarmed."
+
+    def _emergency_stop(self) -> str:
+        self._stopped = True
+        self.controller.emergency_stop()
+        return "Stopped."
+
+    def _reset_emergency_stop(self) -> str:
+        self._stopped = self.controller.stopped = False
+        return "Reset: arm to go on."
+
+
+class TickMeter:
+    """Rate, latency and missed ticks since they were last taken."""
+
+    def __init__(self) -> None:
+        self._since, self._stamp, self._missed = time.monotonic(), 0.0, 0
+        self._latencies: list[float] = []
+
+    def add(self, stamp: float, latency: float, period: float) -> None:
+        if self._stamp and stamp - self._stamp > 1.5 * period:
+            self._missed += round((stamp - self._stamp) / period) - 1
+        self._stamp = stamp
+        self._latencies.append(latency)
+
+    def take(self) -> dict[str, Any]:
+        now, latencies = time.monotonic(), sorted(self._latencies)
+        values = {"rate [Hz]": len(latencies) / (now - self._since), "missed ticks": self._missed}
+        if latencies:
+            values["latency p50 [us]"] = 1e6 * latencies[len(latencies) // 2]
+            values["latency max [us]"] = 1e6 * latencies[-1]
+        self._since, self._latencies = now, []
+        return values
+
+
+def _unless(obstacle: str | None, done: str) -> str:
+    if obstacle:
+        raise ConfigError(obstacle)
+    return done

@@ -1,0 +1,166 @@
+"""The executables. Each brings its nodes up to active, spins, and stops the robot safely."""
+
+import argparse
+import gc
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from lqbr_control.errors import LqbrError
+
+if TYPE_CHECKING:
+    from lqbr_control.ros.node import LqbrNode
+
+EXECUTABLES = (
+    "policy_server",
+    "control_loop",
+    "controller",
+    "state_estimator",
+    "watchdog",
+    "plant",
+)
+WIND_DOWN_TIME = 2.0  # s; launch escalates to SIGTERM after 5
+
+
+def main(executable: str, argv: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin beside ours
+    # rclpy's own handlers shut the context down, and then no last command can be sent.
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: signals.append(number))
+    logging.basicConfig(format=f"[{executable}] %(message)s")
+    logging.getLogger("lqbr_control").setLevel(logging.INFO)
+    arguments, ros_arguments = _parser(executable).parse_known_args(argv)
+    try:
+        return _run(executable, arguments, ros_arguments, lambda: bool(signals))
+    except LqbrError as error:
+        print(f"{executable}: {error}", file=sys.stderr)
+        return 2
+
+
+def _parser(executable: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=executable, add_help=False, allow_abbrev=False)
+    parser.add_argument("--help", action="help")
+    # Read here and not by rcl, which refuses [10, 0.5] and forgets where the file was.
+    parser.add_argument("--params-file", action="append", default=[], metavar="CONFIG")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--simulated", action="store_true", help="use the plant node's topics only")
+    parser.add_argument("--managed", action="store_true", help="wait for lifecycle requests")
+    if executable == "plant":
+        parser.add_argument("--simulator", choices=["mujoco"], default="mujoco")
+        parser.add_argument("--view", action="store_true", help="open a 3D window")
+        parser.add_argument("--report", action="store_true", help="print status, and end in time")
+    return parser
+
+
+def _run(
+    executable: str,
+    arguments: argparse.Namespace,
+    ros_arguments: list[str],
+    stopping: Callable[[], bool],
+) -> int:
+    import rclpy
+    from rclpy.experimental import EventsExecutor
+    from rclpy.signals import SignalHandlerOptions
+
+    from lqbr_control.config.files import parse_overrides, read_values, uses_sim_time
+    from lqbr_control.ros import realtime
+    from lqbr_control.ros.processes import SIMULATED_CLOCK
+
+    values: dict[str, Any] = {}
+    for path in arguments.params_file:
+        values |= read_values(path)
+    values |= parse_overrides(arguments.set)
+    extra = ["-p", "use_sim_time:=true"] * any(map(uses_sim_time, arguments.params_file))
+    if arguments.simulated and executable != "plant":
+        extra = ["-p", "use_sim_time:=true", "-r", f"/clock:={SIMULATED_CLOCK}"]
+    ros_arguments = [executable, "--ros-args", *extra, "--", *ros_arguments]
+    rclpy.init(args=ros_arguments, signal_handler_options=SignalHandlerOptions.NO)
+    executor, never = EventsExecutor(), rclpy.Future()
+
+    def spin_until(done: Callable[[], bool], step: float = 0.1) -> None:
+        while not done():  # without a timeout, this executor would not notice a signal
+            executor.spin_until_future_complete(never, timeout_sec=step)
+
+    nodes = _nodes(executable, arguments, values)
+    try:
+        for node in nodes:
+            executor.add_node(node)
+        if not all(node.has_robot for node in nodes):
+            nodes[0].get_logger().info("Waiting for the robot_description topic.")
+        spin_until(lambda: stopping() or all(node.has_robot for node in nodes))
+        if not (arguments.managed or stopping()) and not _bring_up(nodes):
+            return 2 if any(node.failure for node in nodes) else 1
+        spin_until(lambda: stopping() or all(node.active for node in nodes))
+        gc.freeze()  # a full collection of all that was imported would take tens of ticks
+        if executable == "plant":
+            nodes[0].run(executor, stopping)  # type: ignore[attr-defined]
+            return 0
+        if executable != "policy_server" and (refused := realtime.claim(nodes[0].config.realtime)):
+            nodes[0].get_logger().warning(refused)
+        spin_until(stopping)
+        deadline = time.monotonic() + (0.0 if arguments.simulated else WIND_DOWN_TIME)
+        # A separate estimator cannot tell when the controller has finished with it.
+        lingers = executable == "state_estimator"
+        spin_until(
+            lambda: (
+                time.monotonic() > deadline
+                or (all([node.wind_down() for node in nodes if node.active]) and not lingers)
+            ),
+            step=0.02,
+        )
+        executor.spin_until_future_complete(never, timeout_sec=0.02)  # the last report gets out
+        return 0
+    finally:
+        for node in nodes:
+            node.stop()
+        executor.shutdown()
+        for node in nodes:
+            node.destroy_node()
+        rclpy.shutdown()
+
+
+def _bring_up(nodes: "list[LqbrNode]") -> bool:
+    from rclpy.lifecycle import TransitionCallbackReturn
+
+    steps = [node.trigger_configure for node in nodes] + [node.trigger_activate for node in nodes]
+    return all(step() == TransitionCallbackReturn.SUCCESS for step in steps)
+
+
+def _nodes(executable: str, arguments: argparse.Namespace, values: dict) -> "list[LqbrNode]":
+    """Each process imports only its own nodes: the control loop has no use for the solver."""
+    common = values, arguments.simulated
+    if executable == "policy_server":
+        from lqbr_control.ros.policy_server import PolicyServerNode
+
+        return [PolicyServerNode(*common)]
+    if executable == "plant":
+        from lqbr_control.ros.plant import PlantNode
+
+        return [PlantNode(*common, view=arguments.view, report=arguments.report)]
+    if executable == "watchdog":
+        from lqbr_control.ros.watchdog import WatchdogNode
+
+        return [WatchdogNode(*common)]
+    from lqbr_control.ros.controller import ControllerNode
+    from lqbr_control.ros.state_estimator import StateEstimatorNode
+
+    if executable == "state_estimator":
+        return [StateEstimatorNode(*common)]
+    controller = ControllerNode(*common)
+    if executable == "controller":
+        return [controller]
+    return [controller, StateEstimatorNode(*common, controller=controller)]
+
+
+policy_server, control_loop, controller, state_estimator, watchdog, plant = (
+    partial(main, executable) for executable in EXECUTABLES
+)
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1], sys.argv[2:]))

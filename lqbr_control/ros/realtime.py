@@ -1,0 +1,33 @@
+"""Real-time scheduling for the control loop, as far as the system permits it."""
+
+import contextlib
+import ctypes
+import os
+
+from lqbr_control.config.config import RealtimeSettings
+
+MCL_CURRENT, MCL_ONFAULT = 1, 4  # lock what is mapped as it is touched, not whole libraries
+
+
+def claim(settings: RealtimeSettings) -> str:
+    """Apply the settings to every thread, those of DDS too. Return what was refused, as one line."""
+    threads, refused = [int(name) for name in os.listdir("/proc/self/task")], []
+    if settings.priority:
+        try:
+            for thread in threads:
+                with contextlib.suppress(ProcessLookupError):
+                    os.sched_setscheduler(thread, os.SCHED_FIFO, os.sched_param(settings.priority))
+        except OSError:
+            refused.append("SCHED_FIFO (raise rtprio in /etc/security/limits.conf)")
+    if settings.cpus:
+        try:
+            for thread in threads:
+                with contextlib.suppress(ProcessLookupError):
+                    os.sched_setaffinity(thread, map(int, settings.cpus))
+        except OSError:
+            refused.append(
+                f"realtime.cpus (this process may use {sorted(os.sched_getaffinity(0))})"
+            )
+    if settings.lock_memory and ctypes.CDLL(None).mlockall(MCL_CURRENT | MCL_ONFAULT):
+        refused.append("locked memory (raise memlock in /etc/security/limits.conf)")
+    return f"Running without {' or '.join(refused)}, so expect more jitter." if refused else ""

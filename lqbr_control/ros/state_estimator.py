@@ -1,0 +1,82 @@
+"""The state estimator node."""
+
+import time
+from typing import Any
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticStatus
+from sensor_msgs.msg import JointState
+
+from lqbr_control.config.config import Config
+from lqbr_control.control import servo
+from lqbr_control.control.estimator import Estimator
+from lqbr_control.control.plan import PlanFormat
+from lqbr_control.control.report import Mode, Report
+from lqbr_control.control.settings import STATE_ESTIMATOR
+from lqbr_control.control.structures import build_structure
+from lqbr_control.errors import PlanError
+from lqbr_control.ros import topics
+from lqbr_control.ros.controller import ControllerNode
+from lqbr_control.ros.node import Diagnosis, LqbrNode
+
+
+class StateEstimatorNode(LqbrNode):
+    """Hands over to a controller in its own process directly, and to any other by topic."""
+
+    def __init__(
+        self, *arguments: Any, controller: ControllerNode | None = None, **options: Any
+    ) -> None:
+        super().__init__(STATE_ESTIMATOR, *arguments, **options)
+        self._beside = controller
+        if controller is not None:
+            controller.composed = True
+
+    def build(self) -> None:
+        self.estimator = Estimator(self.robot, self.config)
+        if self._beside is None:
+            self._report = Report(self.robot)
+            self._format = PlanFormat(self.robot, build_structure(self.robot, self.config))
+
+    def start(self) -> None:
+        self._checked = self.estimator.time
+        on_state = self._hand_over
+        if self._beside is None:
+            self._estimates, on_state = self.speak(topics.ESTIMATE, topics.LATEST), self._publish
+            self.listen(topics.REPORT, self._on_report, topics.LATEST)
+            self.listen(topics.PLAN, self._on_plan, topics.LATEST)
+        self.listen(self.config.drive.state_topic, on_state, topics.STATES, JointState)
+
+    def retune(self, config: Config) -> None:
+        self.estimator.retune(config)
+
+    def diagnose(self) -> Diagnosis:
+        estimator = self.estimator
+        arriving, self._checked = estimator.time != self._checked, estimator.time
+        silent = estimator.silent_joints(estimator.time) if arriving else self.robot.joint_names
+        if silent:
+            summary = f"No usable state of {', '.join(silent)} on {self.config.drive.state_topic}"
+            return DiagnosticStatus.ERROR, summary, estimator.health
+        return DiagnosticStatus.OK, "estimating", estimator.health
+
+    def _hand_over(self, message: JointState) -> None:
+        node, arrival = self._beside, time.monotonic()
+        if node is None or not node.active or node.stalled(arrival):
+            return
+        now = self.now()
+        if servo.tick(self.estimator, node.controller, *topics.reading(message, now), now):
+            node.answer(arrival)
+
+    def _publish(self, message: JointState) -> None:
+        stamp, reading = topics.reading(message, self.now())
+        if self.estimator.update(stamp, *reading):
+            self._estimates.publish(topics.encode(np.append(stamp, self.estimator.estimate)))
+
+    def _on_report(self, message: bytes) -> None:
+        if (report := self._report).load(topics.decode(message)):
+            self.estimator.drive(None if report.mode is Mode.DISARMED else report.applied)
+
+    def _on_plan(self, message: bytes) -> None:
+        try:
+            self.estimator.parameters[:] = self._format.unpack(topics.decode(message)).parameters
+        except PlanError:  # the controller says why
+            return
