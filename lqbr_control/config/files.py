@@ -20,7 +20,8 @@ NODES = {"*", "**", "watchdog", *(key.owner for key in schema.KEYS.values())}
 WHERE = f"Ours go under `/**:`, or under {', '.join(sorted(NODES - {'*', '**'}))}."
 PATH_KEYS = (
     "robot.urdf",
-    "policy.file", "cost.end_policy",
+    "policy.file",
+    "cost.end_policy",
 )
 # What ROS itself adds to a node's parameters, and so to a dump of them.
 ROS_KEYS = ("use_sim_time", "start_type_description_service", "qos_overrides.")

@@ -49,9 +49,10 @@ class Recording:
     @classmethod
     def load(cls, path: str | Path) -> "Recording":
         try:
-            with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
-                if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_BYTES:
+            with zipfile.ZipFile(path) as packed:
+                if sum(entry.file_size for entry in packed.infolist()) > MAX_BYTES:
                     raise ValueError(f"it unpacks to over {MAX_BYTES // 10**9} GB")
+            with np.load(path, allow_pickle=False) as archive:
                 header = json.loads(archive["header"].item())
                 if (header["format"], header["version"]) != (FORMAT, VERSION):
                     raise ValueError(f"it is a {header['format']} of version {header['version']}")

@@ -120,4 +120,5 @@ def _number(key: Key, value: Any) -> float:
 
 
 def _refusal(key: Key, wanted: str, value: Any) -> ConfigError:
-    return ConfigError(f"{key.name} takes {wanted}, not {reprlib.repr(value)}.")
+    found = "but it has no value" if value is None else f"not {reprlib.repr(value)}"
+    return ConfigError(f"{key.name} takes {wanted}, {found}.")

@@ -23,7 +23,7 @@ class _Loader(yaml.SafeLoader):
         self._depth = self._values = 0
         self._sizes: dict[yaml.Node | None, int] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
         """Count an alias as all that it stands for, since a few can stand for billions."""
         event, before = self.peek_event(), self._values
         self._depth += 1

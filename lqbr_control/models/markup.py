@@ -14,7 +14,7 @@ LARGEST = 1e12  # of a length, mass or inertia; products of larger ones overflow
 class _Builder(ET.TreeBuilder):
     depth = count = 0
 
-    def start(self, tag: str, attributes: dict[str, str]) -> ET.Element:  # type: ignore[override]
+    def start(self, tag: str, attributes: dict[str, str]) -> ET.Element:
         self.depth, self.count = self.depth + 1, self.count + 1
         if self.depth > MAX_DEPTH:
             raise ModelError(f"The URDF nests deeper than the limit of {MAX_DEPTH} elements.")
@@ -74,8 +74,9 @@ def numbers(
     if len(values) != len(default) or not (np.abs(values) <= largest).all():
         wanted = f"{len(default)} numbers, parted by spaces," if default[1:] else "one number"
         raise ModelError(
-            f'{owner.tag.capitalize()} {owner.get("name")!r} has <{element.tag} {key}="{text[:80]}">'
-            f": write {wanted} with a point for decimals"
+            f"{owner.tag.capitalize()} {owner.get('name')!r} has "
+            f'<{element.tag} {key}="{text[:80]}">: '
+            f"write {wanted} with a point for decimals"
             + (f" and a size under {largest:g}." if largest < np.inf else ".")
         )
     return values

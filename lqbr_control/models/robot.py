@@ -29,7 +29,7 @@ FRICTION_VELOCITY = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Robot:
-    """State x = (q, v), one position a joint. Inputs u are the actuated joints' efforts. SI units."""
+    """State x = (q, v), one position a joint. Inputs u are the driven joints' efforts. SI units."""
 
     source: str  # the whole URDF, with any xacro expanded
     description: str  # the URDF of inertias and joints alone, with locked joints fixed
@@ -233,7 +233,7 @@ class Robot:
             if self.lower[i] >= self.upper[i]:
                 raise ModelError(
                     f"Joint {joint.name!r} has no room to move, from {self.lower[i]:g} to "
-                    f"{self.upper[i]:g}: give its <limit> a lower and an upper, or make it continuous."
+                    f"{self.upper[i]:g}: give its <limit> lower and upper, or make it continuous."
                 )
             for key in ("damping", "friction", "rotor_inertia"):
                 if not 0 <= getattr(self, key)[i] < np.inf:

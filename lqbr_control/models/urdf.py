@@ -17,7 +17,7 @@ from lqbr_control.models.urdf_rules import MOMENTS, MOVABLE, check_robot, link_i
 
 @dataclass(frozen=True)
 class Joint:
-    """A movable joint as the URDF states it. An effort or velocity limit that it lacks is infinite."""
+    """A movable joint as the URDF states it. A missing effort or speed limit is infinite."""
 
     name: str
     kind: str

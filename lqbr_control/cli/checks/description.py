@@ -70,7 +70,7 @@ def _limits(robot: Robot, joints: dict[str, urdf.Joint]) -> Iterator[Finding]:
     )
     yield from warn(
         where(np.isinf(stated) & np.isfinite(effort), driven),
-        "The URDF has no effort limit for {}: make sure that robot.effort_limit is the motor's own.",
+        "The URDF has no effort limit for {}: make sure that robot.effort_limit is true.",
     )
     yield from warn(
         where(effort > stated, driven), "robot.effort_limit is above the URDF's limit for {}."
@@ -81,7 +81,7 @@ def _limits(robot: Robot, joints: dict[str, urdf.Joint]) -> Iterator[Finding]:
     )
     yield from warn(
         where(~robot.wraps & (robot.upper - robot.lower > HUGE_RANGE)),
-        "The range of {} looks like a placeholder: give the true one, or make the joint continuous.",
+        "The range of {} looks like a placeholder: give the true one, or make it continuous.",
     )
     yield from warn(
         [name for name in robot.joint_names if joints[name].lower == joints[name].upper],

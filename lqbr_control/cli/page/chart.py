@@ -28,7 +28,7 @@ class _Axis:
         self.low, self.high, self._start, self._end = low - extra, high + extra, start, end
 
     def place(self, value: np.ndarray | float) -> np.ndarray:
-        return np.interp(value, [self.low, self.high], [self._start, self._end])
+        return np.asarray(np.interp(value, [self.low, self.high], [self._start, self._end]))
 
     def ticks(self) -> np.ndarray:
         rough = (self.high - self.low) / 5.5
@@ -68,9 +68,8 @@ def chart(
         parts.append(f'<path class="series {look}" d="{outline}"/>')
     legend[:0] = [f'<span class="key {looks[k]}">{escape(k)}</span>' for k in labels if k]
     if timed:
-        parts.append(
-            f'<path class="cursor" d="M0 {TOP}V{BOTTOM}" data-axis="{x.low} {x.high} {LEFT} {RIGHT}"/>'
-        )
+        axis = f"{x.low} {x.high} {LEFT} {RIGHT}"
+        parts.append(f'<path class="cursor" d="M0 {TOP}V{BOTTOM}" data-axis="{axis}"/>')
     return (
         f"<figure><figcaption><b>{escape(title)}</b>{''.join(legend)}</figcaption>"
         f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{escape(title)}">'

@@ -11,6 +11,7 @@ from lqbr_control.cli.page.chart import Series, chart
 from lqbr_control.descent.status import Status
 from lqbr_control.models.markup import read_xml
 from lqbr_control.models.robot import Robot
+from lqbr_control.optimize.gradient.objective import Trajectories
 from lqbr_control.optimize.gradient.optimizer import Solution
 
 MOST_ROLLOUTS = 16
@@ -21,13 +22,10 @@ def write_optimization_page(
     robot: Robot,
     solution: Solution,
     costs: Sequence[float],
-    states: np.ndarray | None = None,
-    efforts: np.ndarray | None = None,
+    rollouts: Trajectories | None = None,
     goal: np.ndarray | None = None,
 ) -> None:
-    """`costs` is the history, an entry an iteration. The policy's rollouts, if given, are `states`
-    (starts, steps, 2 nq or more) and `efforts` (starts, steps, nu); the first is animated.
-    """
+    """`costs` has an entry an iteration. The first of the policy's `rollouts` is animated."""
     policy, history = solution.policy, np.array(costs, float)
     figures = {
         "Structure": policy.structure.name.replace("_", " "),
@@ -40,13 +38,13 @@ def write_optimization_page(
     excess = [Series("", descent[0].x, history - history[-1:])]
     top.append(chart("Cost above the last", "iteration", excess, log=True))
     parts = [doc.figures(figures), doc.grid(top, "pair")]
-    if states is not None:
+    if rollouts is not None:
+        states, efforts = rollouts.states, rollouts.controls
         times = policy.dt * np.arange(states.shape[1])
         player = animation(robot, times, states[0, :, : robot.nq], goal)
         parts[1] = doc.grid([player, doc.grid(top, "stack")], "pair")
         charts = _rollouts(robot.joint_names, policy.dt, states, robot.lower, robot.upper)
         parts.append(doc.section("Positions", "From each start, in rad or m.", charts))
-    if efforts is not None:
         limit = robot.effort_limit
         charts = _rollouts(robot.actuated_names, policy.dt, efforts, -limit, limit)
         parts.append(doc.section("Efforts", "From each start, in N m or N.", charts))

@@ -56,7 +56,7 @@ def write_run_page(path: str | Path, recording: Recording, verdict: Verdict | No
         ),
         doc.section(
             "Gains",
-            "K of u = -K (x - goal) for the regulator that ends each plan, on the configured model, "
+            "K of u = -K (x - goal) for the regulator that ends each plan, on the initial model, "
             + ("at the last pose." if s.goal is None else "at the goal."),
             "" if gains is None else doc.matrix(gains, robot.actuated_names, states),
         ),

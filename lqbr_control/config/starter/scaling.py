@@ -3,15 +3,17 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lqbr_control.config import schema
 from lqbr_control.config.starter.draft import Draft, listed
 from lqbr_control.control.goals import SPEED_SHARE
-from lqbr_control.control.motion import PEAK_SPEED
+from lqbr_control.control.motion import SPEED_UP_TIME, Motion
 from lqbr_control.models.robot import Robot
 from lqbr_control.models.statics import Statics
 
 MOVE, SLIDE, TILT = 0.3, 0.1, 0.05  # the first run's step in rad and m, and a passive joint's
 CLEARANCE = 0.7  # rad or m from the limits, where the range allows: room for two moves
 EASY_LOAD = 0.6  # share of an effort limit that holding a pose may take
+SLOWEST = 0.01  # rad/s
 POSITION_WEIGHT = 100.0
 BANDWIDTH, MOST_BANDWIDTH = 20.0, 60.0  # rad/s: usual, and the most against friction
 STICKING_ERROR, SATURATING_ERROR = 0.005, 0.05  # rad or m
@@ -45,8 +47,12 @@ def scale(draft: Draft, robot: Robot) -> None:
         start, goal = _first_move(robot, statics)
         draft.set("goal.position", goal, "A short move, clear of the limits. Put your own.")
         _scale_tracking(draft, robot, goal)
-        slowest = np.max(np.abs(goal - start) / (SPEED_SHARE * robot.velocity_limit))
-        duration = 4 + round(2 * PEAK_SPEED * slowest)
+        speed = np.minimum(_scale_speed(draft, robot, statics, goal), robot.velocity_limit)
+        # Long enough for twice this move, and then to settle.
+        rest = np.stack([start, 0 * start, 0 * start])
+        duration = 4 + round(
+            Motion.approach(0, rest, 2 * goal - start, SPEED_SHARE * speed).end_time
+        )
     else:
         goal = np.clip(statics.balanced(_clear_pose(robot)).round(4), robot.lower, robot.upper)
         start = goal.copy()
@@ -84,6 +90,19 @@ def _first_move(robot: Robot, statics: Statics) -> tuple[np.ndarray, np.ndarray]
     shares = (np.abs(loads) / robot.effort_limit).max(axis=(0, 2))
     start = poses[np.maximum(shares, EASY_LOAD).argmin()]
     return start, (start + rounded(step)).round(6)
+
+
+def _scale_speed(draft: Draft, robot: Robot, statics: Statics, pose: np.ndarray) -> float:
+    """Slow the moves of a robot whose motors could not speed all of its joints up at once."""
+    spare = robot.effort_limit - (np.abs(statics.load(pose)) + robot.friction)[robot.actuated]
+    spare = np.maximum(spare, 0.05 * robot.effort_limit)
+    inertia = np.abs(robot.mass_matrix(pose)).sum(axis=1)
+    per_speed = (inertia / SPEED_UP_TIME + robot.damping)[robot.actuated]
+    speed = max(float(rounded(np.min(spare / per_speed))), SLOWEST)
+    for key in ("goal.speed", "simulation.goal_speed"):
+        if speed < schema.KEYS[key].default:
+            draft.set(key, speed, "The motors could not keep up with a faster move.")
+    return min(speed, schema.KEYS["simulation.goal_speed"].default)
 
 
 def _inertias(robot: Robot, pose: np.ndarray) -> np.ndarray:

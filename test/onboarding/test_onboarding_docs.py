@@ -1,0 +1,64 @@
+"""The manual's commands run, and its reference is current."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from onboarding_parts import ROOT
+
+from lqbr_control.cli.main import COMMANDS
+from lqbr_control.config import reference, schema
+from lqbr_control.config.files import load_config
+
+PAGES = ["your_robot.md", "tuning.md", "cli.md"]
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_commands_run(lqbr, page):
+    shutil.copytree(ROOT / "urdf", "urdf")
+    lines = "".join(blocks(page, "sh")).splitlines()
+    assert lines
+    for line in lines:
+        command, _, target = line.partition(" > ")
+        result = lqbr(*shlex.split(command, comments=True)[1:])
+        # On a slow computer, `check` rightly fails over a rate.
+        assert result.code == 0 or re.search(r"^error +rate", result.out, re.M), line + result.err
+        assert "Did not settle" not in result.out, line
+        if target:
+            Path(target).write_text(result.out)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_settings_named_exist(tmp_path, page):
+    text = (ROOT / "docs" / page).read_text()
+    named = re.findall(rf"`((?:{'|'.join(schema.SECTIONS)})\.\w+)`", text)
+    assert set(named) <= set(schema.KEYS)
+    for block in blocks(page, "yaml"):
+        (tmp_path / "block.yaml").write_text(block)
+        assert schema.non_default(load_config(tmp_path / "block.yaml"))
+
+
+def test_every_command_is_documented():
+    text = (ROOT / "docs/cli.md").read_text()
+    assert [name for name in COMMANDS if f"`lqbr {name} " not in text] == []
+
+
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text() == reference.reference(), (
+        "run python -m lqbr_control.config.reference"
+    )
+
+
+def test_help_imports_no_numerical_library():
+    command = [sys.executable, "-X", "importtime", "-m", "lqbr_control.cli.main", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "simulate" in done.stdout
+    assert not re.findall(r"\| +(numpy|casadi|numba|scipy|mujoco|rclpy)$", done.stderr, re.M)
