@@ -25,10 +25,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Report:
+    from lqbr_control.cli.checks.description import check_description
     from lqbr_control.config.starter.compose import first_draft
 
-    draft = first_draft(arguments.urdf, arguments.xacro, arguments.joints, arguments.actuated)
+    draft, robot = first_draft(
+        arguments.urdf, arguments.xacro, arguments.joints, arguments.actuated
+    )
+    log = logging.getLogger("lqbr_control")
     for guess in draft.guesses:
-        logging.getLogger("lqbr_control").warning("Guessed %s", guess)
+        log.warning("Guessed %s", guess)
+    for finding in check_description(robot):
+        if finding.level != "ok":
+            log.warning("Warning: %s", finding.message)
     text = draft.text(HEADING)
     return Report({"settings": draft.values, "guesses": draft.guesses, "text": text}, text)

@@ -63,12 +63,13 @@ POSITION_ONLY = '<joint name="elbow"><command_interface name="position"/></joint
         (arm(inertial=INERTIAL.replace('"0.0', '"1000')), "'elbow_link' is far too large"),
         (arm(limit=LIMIT.replace('"20"', '"1000"')), "limit of 'elbow' looks like a placeholder"),
         (arm(limit=LIMIT.replace('2"', '1e5"')), "range of 'elbow' looks like a placeholder"),
+        (arm(limit=LIMIT + '<dynamics friction="15"/>'), "friction of 'elbow'"),
         (arm(limit=LIMIT.replace('"3"', '"0"')), "speed of 'elbow'"),
         (arm(f"<ros2_control>{POSITION_ONLY}</ros2_control>"), "effort command interface for 'e"),
         (arm('<transmission><joint name="elbow"/></transmission>'), "has 'shoulder', which"),
         (arm(limb("wrist", "elbow_link"), limit=LIMIT + '<mimic joint="shoulder"/>'), "mimic 'e"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_doubtful_urdf_is_found(urdf, words):
     assert all(f.level == "ok" for f in check_description(Robot.from_description(arm())))

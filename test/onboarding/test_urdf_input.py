@@ -18,7 +18,8 @@ def chain(count, kind):
 
 
 def joint(name, parent, child):
-    return f'<joint name="{name}" type="fixed"><parent link="{parent}"/><child link="{child}"/></joint>'
+    ends = f'<parent link="{parent}"/><child link="{child}"/>'
+    return f'<joint name="{name}" type="fixed">{ends}</joint>'
 
 
 def macro_file(body):

@@ -19,6 +19,7 @@ ABSURD_ACCELERATION = 1e4  # rad/s^2 that an effort limit gives the heaviest joi
 def check_description(robot: Robot) -> Iterator[Finding]:
     element = urdf.parse(robot.source)
     yield from _inertias(robot, element)
+    yield from _friction(robot)
     yield from _limits(robot, urdf.movable_joints(element))
     yield from _drives(robot, element)
 
@@ -47,6 +48,17 @@ def _inertia_fault(mass: float, inertia: np.ndarray) -> str:
     if most > mass * LARGEST_GYRATION**2 or (least == most == 1 and mass < 10):
         return "is far too large for the mass: replace the placeholder, or convert it to kg m^2"
     return ""
+
+
+def _friction(robot: Robot) -> Iterator[Finding]:
+    sticky = np.flatnonzero(robot.friction[robot.actuated] > robot.effort_limit / 2)
+    if which := [robot.actuated_names[index] for index in sticky]:
+        yield Finding(
+            "warning",
+            "friction",
+            f"The friction of {names(which)} is over half of the effort limit, so it will stick "
+            "and slip: correct it in the URDF or in robot.friction.",
+        )
 
 
 def _limits(robot: Robot, joints: dict[str, urdf.Joint]) -> Iterator[Finding]:

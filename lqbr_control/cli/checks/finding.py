@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from lqbr_control.config.starter.draft import listed
+
 Level = Literal["error", "warning", "ok"]
 
 
@@ -12,4 +14,4 @@ class Finding(NamedTuple):
 
 
 def names(items: list[str]) -> str:
-    return ", ".join(map(repr, items))
+    return listed([repr(item) for item in items])

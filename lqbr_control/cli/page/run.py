@@ -1,6 +1,6 @@
 """The page of a recorded run: a simulation, a demo or a fault dump."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -121,9 +121,22 @@ def _estimates(s: Signals) -> Iterator[str]:
     for name in parameters if len(rows) else ():
         values = rows[:, parameters.span(name)]
         if name != "disturbance" and np.ptp(values, axis=0).any():
-            labels = [str(i + 1) for i in range(values.shape[1])] if values.shape[1] > 1 else [""]
+            unit, labels = _parameter_labels(s, name, values.shape[1])
             series = [Series(k, s.plans[:, 0], v) for k, v in zip(labels, values.T, strict=True)]
-            yield chart(name.replace("_", " "), TIME, series, timed=True)
+            yield chart(name.replace("_", " ") + unit, TIME, series, timed=True)
+
+
+def _parameter_labels(s: Signals, name: str, count: int) -> tuple[str, Sequence[str]]:
+    known: dict[str, tuple[str, Sequence[str]]] = {
+        "damping": (" (N m s/rad)", s.robot.joint_names),
+        "friction": (" (N m)", s.robot.joint_names),
+        "actuator_gain": ("", s.robot.actuated_names),
+        "link_mass": (" (over the URDF's)", s.robot.loading.links),
+        "payload_mass": (" (kg)", [""]),
+        "payload_offset": (" (kg m)", "xyz"),
+        "loop_delay": (" (s)", [""]),
+    }
+    return known.get(name, ("", [str(i) for i in range(count)]))
 
 
 def _timing(s: Signals) -> Iterator[str]:

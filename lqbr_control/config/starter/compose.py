@@ -9,6 +9,7 @@ from lqbr_control.config.starter import scaling
 from lqbr_control.config.starter.draft import Draft
 from lqbr_control.config.starter.joints import choose_joints
 from lqbr_control.models import urdf
+from lqbr_control.models.robot import Robot
 
 
 def first_draft(
@@ -16,7 +17,7 @@ def first_draft(
     xacro_arguments: Sequence[str] = (),
     joints: Sequence[str] = (),
     actuated: Sequence[str] = (),
-) -> Draft:
+) -> tuple[Draft, Robot]:
     """`location` is a path or a package:// address. Empty `joints` or `actuated` are worked out."""
     path, draft = resolve_path(location, Path.cwd()), Draft()
     description = urdf.read_file(path, xacro_arguments)
@@ -31,5 +32,6 @@ def first_draft(
         "itself, as Franka, UR and KUKA LBR do, and false if it applies the plain torque.",
     )
     scaling.fill_effort_limits(draft, draft.config().robot.build(description))
-    scaling.scale(draft, draft.config().robot.build(description))
-    return draft
+    robot = draft.config().robot.build(description)
+    scaling.scale(draft, robot)
+    return draft, robot
