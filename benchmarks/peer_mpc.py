@@ -86,6 +86,11 @@ class CrocoddylSolver(TrajectorySolver):
         store, robot = self.optimizer, self._objective.robot
         nx, driven = 2 * robot.nq, robot.actuated
         store.shift(knots_on)
+        # Its box solver needs a guess without gaps: run the last policy on its own model.
+        self._load(now)
+        store.plant.parameters.assign(store.parameters, damping=0.0, friction=0.0)
+        if store.solve(now.state, 0).status is Status.NOT_FINITE:
+            return Outcome(Status.NOT_FINITE, 0, math.inf)
         goals = nearest_turn(now.references[:, :nx], store.states, robot.state_wraps)
         aims = np.pad(goals[:-1], ((0, 0), (0, robot.nq)))
         aims[:, nx + driven] = now.references[: store.horizon, nx : nx + robot.nu]
@@ -94,7 +99,7 @@ class CrocoddylSolver(TrajectorySolver):
         self._aimed, self._end.goal, self._end.value = aims, goals[-1], now.regulator.value
         efforts, peer = np.zeros((store.horizon, robot.nq)), self._peer
         efforts[:, driven], peer.problem.x0 = store.efforts, now.state
-        peer.solve(list(store.states), list(efforts), self._settings.mpc.iterations, False)
+        peer.solve(list(store.states), list(efforts), self._settings.mpc.iterations, True)
         store.states[:], store.efforts[:] = peer.xs.tolist(), np.array(peer.us.tolist())[:, driven]
         store.gains[:] = -np.array(peer.K.tolist())[:, driven]
         finite = math.isfinite(peer.cost + store.gains.sum() + store.states.sum())

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from lqbr_control.cli import check, demo, design, init, replay, simulate
+from lqbr_control.cli import check, demo, design, identify, init, optimize, replay, simulate
 from lqbr_control.errors import LqbrError
 
 COMMANDS = {
@@ -21,7 +21,9 @@ COMMANDS = {
     "check": check,
     "demo": demo,
     "simulate": simulate,
+    "optimize": optimize,
     "design": design,
+    "identify": identify,
     "report": replay,
 }
 

@@ -10,11 +10,18 @@ from lqbr_control.cli.report import Report
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_config_arguments(parser)
     parser.add_argument("--record", metavar="FILE.npz", help="save the run")
+    parser.add_argument(
+        "--trials", type=int, metavar="N", help="run N robots drawn from the uncertain ranges"
+    )
     common.add_report_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> Report:
     config, robot = common.load(arguments.config, arguments.set)
+    if arguments.trials is not None:
+        from lqbr_control.cli.trials import report_trials
+
+        return report_trials(config, robot, arguments.trials, arguments.record or arguments.report)
     from lqbr_control.config.recording import Recording
     from lqbr_control.simulation.lockstep import Lockstep
 
@@ -29,12 +36,15 @@ def run(arguments: argparse.Namespace) -> Report:
         from lqbr_control.cli.page.run import write_run_page
 
         write_run_page(arguments.report, recording, verdict)
-    estimates = {"disturbance": loop.controller.report.disturbance}
+    estimates = {"disturbance": loop.controller.report.disturbance} | loop.planner.estimates
     values = dataclasses.asdict(verdict) | {
         "iteration_us": loop.iteration_us,
         "estimates": estimates,
     }
     text = common.describe(verdict, robot)
+    for key, value in loop.planner.estimated_settings().items():
+        numbers = value if isinstance(value, list) else [value]
+        text += f"\nEstimated {key}: {', '.join(f'{number:.4g}' for number in numbers)}"
     if loop.iteration_us is not None:
         text += f"\nThe solver took {loop.iteration_us:.0f} us an iteration."
     return Report(values, text)

@@ -8,11 +8,14 @@ from lqbr_control.cli import common
 from lqbr_control.cli.report import Report
 from lqbr_control.config.config import Config
 from lqbr_control.config.schema import plain
+from lqbr_control.errors import ConfigError
 from lqbr_control.models.robot import Robot
 from lqbr_control.simulation.trials import run_trials
 
 
-def report_trials(config: Config, robot: Robot, count: int) -> Report:
+def report_trials(config: Config, robot: Robot, count: int, saving: str | None) -> Report:
+    if saving:
+        raise ConfigError(f"Trials cannot be saved as {saving}: repeat the worst without --trials.")
     trials = []
     for trial in run_trials(robot, config, count):
         trials.append(trial)

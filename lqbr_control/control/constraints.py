@@ -25,7 +25,12 @@ class Constraints:
 
     def __init__(self, robot: Robot, settings: ControlSettings, plant: Plant, cost: Cost) -> None:
         self._cost, self._first = cost, len(cost.reference)
-        self._obstacles, self._limits_rate = _obstacles(robot, settings), plant.nx > 2 * robot.nq
+        self._obstacles, self._limits_rate = obstacles(robot, settings), plant.nx > 2 * robot.nq
+        if (self._obstacles or self._limits_rate) and settings.policy.structure != "time_varying":
+            raise ConfigError(
+                f"A {settings.policy.structure} policy follows its reference and plans no path: "
+                "use time_varying for obstacles and constraints.effort_rate."
+            )
         every = [*constraints.joint_limits(robot), *self._obstacles]
         if self._limits_rate:
             every.append(constraints.effort_rate_limits(plant, 1.0))
@@ -84,7 +89,7 @@ class Constraints:
         return (self.names[amounts.argmax()], amounts.max().item()) if amounts.any() else ("", 0.0)
 
 
-def _obstacles(robot: Robot, settings: ControlSettings) -> list[constraints.Constraint]:
+def obstacles(robot: Robot, settings: ControlSettings) -> list[constraints.Constraint]:
     own, frame = settings.constraints, settings.goal.frame
     if len(own.spheres) % 4 or len(own.half_spaces) % 6:
         raise ConfigError(
@@ -97,11 +102,6 @@ def _obstacles(robot: Robot, settings: ControlSettings) -> list[constraints.Cons
         raise ConfigError(f"{count} obstacles are over the limit of {MOST_OBSTACLES}: merge some.")
     if count and not frame:
         raise ConfigError("An obstacle needs goal.frame: name the link that is to avoid it.")
-    if (count or own.effort_rate) and settings.policy.structure != "time_varying":
-        raise ConfigError(
-            f"A {settings.policy.structure} policy follows its reference and plans no path: "
-            "use time_varying for obstacles and constraints.effort_rate."
-        )
     return [
         *(
             constraints.outside_sphere(robot, frame, row[:3], row[3], f"sphere{index + 1}")

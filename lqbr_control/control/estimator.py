@@ -118,7 +118,7 @@ class Estimator:
         self.rejected += step.seen.sum() < len(set(names) & set(self.robot.joint_names))
         if self.silent_joints(time):
             self._running = False
-        return self._running and dt > 0
+        return self._running and dt > 0 and bool(step.seen.any())
 
     def _publish(self, delay: float) -> None:
         nq = len(self.residual)

@@ -44,19 +44,24 @@ def build_evidence(robot: Robot, uncertainty: Uncertainty) -> Evidence:
     theta, tuning = ca.SX.sym("theta", count), ca.SX.sym("tuning", 1 + nq)
     motion, effort = ca.SX.sym("motion", 3 * nq + 2), ca.SX.sym("effort", 2 * nu)
     q, v, a = ca.vertsplit(motion[: 3 * nq], nq)
-    v_noise, a_noise = (tuning[1:] * motion[3 * nq + i] for i in (0, 1))
+    # A slow encoder keeps one count for many samples, so its errors average out less.
+    counts_a_second = ca.fabs(v) / (np.sqrt(12) * tuning[1:])
+    persistence = ca.sqrt(1 + 8 / (1 + (counts_a_second / 200) ** 2))
+    v_noise, a_noise = (persistence * tuning[1:] * motion[3 * nq + i] for i in (0, 1))
     model = ca.SX(uncertainty.nominal)
     model[uncertainty.places.tolist()] = theta
     gain, load = d.parameters["actuator_gain"], d.load(q, v, a)
 
-    # Noise in a regressor would shrink every mass for as long as the robot is nearly still.
-    sure_v = v * (ca.fabs(v) > NOISE_GATE * v_noise)
-    sure_a = a * (ca.fabs(a) > NOISE_GATE * a_noise)
+    # Noise in a regressor would shrink every mass. So the slopes take the model's own
+    # acceleration, as far as the measured one's noise allows.
+    sure_v, doubt = v * (ca.fabs(v) > NOISE_GATE * v_noise), NOISE_GATE * a_noise
+    sure_a = ca.fmin(ca.fmax(d.acceleration(q, v, effort[:nu]), a - doubt), a + doubt)
+    fixed_a = ca.SX.sym("a", nq)
     delay = d.parameters["loop_delay"]
     sent = effort[:nu] + delay * effort[nu:]  # for its slope in the delay only
-    excess = d.selection @ (gain * sent) - d.load(q, sure_v, sure_a)
+    excess = d.selection @ (gain * sent) - d.load(q, sure_v, fixed_a)
     slopes = ca.jacobian(excess, d.parameters.symbol)[:, uncertainty.places.tolist()]
-    slopes = ca.substitute(slopes, delay, ca.SX(0))
+    slopes = ca.substitute(ca.substitute(slopes, delay, ca.SX(0)), fixed_a, sure_a)
 
     # Near a standstill, friction is anything up to its most.
     speed = ca.fmax(ca.fabs(sure_v) - 0.015 * ca.fabs(a), 0)

@@ -1,6 +1,6 @@
 """The policy structure that the settings name. The controller needs no optimizer for it."""
 
-from lqbr_control.control.settings import ControlSettings
+from lqbr_control.control.settings import ControlSettings, PolicySettings
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies import catalog
@@ -9,9 +9,11 @@ from lqbr_control.policies.recipe import Recipe
 
 
 def build_structure(robot: Robot, settings: ControlSettings) -> Structure:
-    own = settings.policy
+    return catalog.build_structure(robot, settings.mpc.dt, recipe_of(settings.policy))
+
+
+def recipe_of(own: PolicySettings) -> Recipe:
     if own.mask and own.decentralized:
         raise ConfigError("policy.mask and policy.decentralized both choose gains: keep one.")
     mask = "decentralized" if own.decentralized else [own.mask] if own.mask else None
-    recipe = Recipe(own.structure, own.sensors, mask, own.memory or None, own.features)
-    return catalog.build_structure(robot, settings.mpc.dt, recipe)
+    return Recipe(own.structure, own.sensors, mask, own.memory or None, own.features)

@@ -14,6 +14,9 @@ from lqbr_control.optimize.trajectory.robust import RobustOptimizer
 TOLERANCE = 1e-6
 FRESH_ITERATIONS = 60
 SEARCH_STARTS = 16  # on a robot that swings, whose problem has many minima
+SWING = 0.3  # rad or m from the reference, beyond which a plan may be in a poor minimum
+RIVAL_ITERATIONS = 20
+RIVAL_MARGIN = 0.9  # of the plan's cost, so that two equal ways do not take turns
 
 
 class TrajectorySolver:
@@ -22,7 +25,7 @@ class TrajectorySolver:
         problem = objective.planned, objective.cost, mpc.horizon
         self._robust = RobustOptimizer(*problem, mpc.models) if mpc.models > 1 else None
         self.optimizer = self._robust or TrajectoryOptimizer(*problem)
-        self._starts = SEARCH_STARTS if objective.robot.swings.any() else 1
+        self._swings, self._rivals = bool(objective.robot.swings.any()), 0
         self._random = np.random.default_rng(0)
         self._nx = objective.plant.nx  # the optimizer's state may hold the previous effort too
         self._shifts = np.zeros((mpc.horizon + 1, len(objective.constraints.names)))
@@ -45,24 +48,25 @@ class TrajectorySolver:
         self._load(now)
         start = np.append(now.state, optimizer.states[0, self._nx :])
         outcome = optimizer.solve(start, own.mpc.iterations, TOLERANCE, budget)
+        if self._swings and knots_on and outcome.seconds < budget and self._is_swinging(now):
+            outcome = self._challenge(start, now, outcome, budget - outcome.seconds)
         if knots_on and outcome.status is not Status.NOT_FINITE:
             shared, step = np.append(now.parameters, now.weights), own.constraints.multiplier_step
             self._objective.constraints.update(self.path(), self._shifts, shared, step)
         return outcome
 
     def search(self, now: Situation) -> Outcome:
-        """Solve from nothing, first on the likeliest model alone."""
+        """Solve from nothing."""
         self._shifts[:] = 0.0
         self._load(now)
         start = np.append(now.state, now.effort)[: self.optimizer.plant.nx]
-        if self._robust is None:
-            return self._best_of_guesses(start, now)
-        self._robust.robust = False
-        alone = self._best_of_guesses(start, now)
-        self._robust.robust = True
-        if alone.status is Status.NOT_FINITE:
-            return alone
-        return self._robust.solve(start, FRESH_ITERATIONS, TOLERANCE)
+        best, kept = Outcome(Status.NOT_FINITE, 0, math.inf), self._saved()
+        for attempt in range(SEARCH_STARTS if self._swings else 1):
+            outcome = self._solve_guess(start, now, attempt > 0, FRESH_ITERATIONS, math.inf)
+            if outcome.status is not Status.NOT_FINITE and outcome.cost < best.cost:
+                best, kept = outcome, self._saved()
+        self._restore(kept)
+        return best
 
     def blocks(self, knots: int) -> np.ndarray:
         optimizer, nx = self.optimizer, self._nx
@@ -85,28 +89,56 @@ class TrajectorySolver:
         if self._robust:
             self._robust.models[:], self._robust.model_weights[:] = now.models, now.model_weights
 
-    def _best_of_guesses(self, start: np.ndarray, now: Situation) -> Outcome:
-        """At a symmetric start, such as a hanging pole, the slope is zero in every direction, so
-        all guesses but the first push the robot at random.
+    def _is_swinging(self, now: Situation) -> bool:
+        robot = self._objective.robot
+        positions, meant = self.optimizer.states[:, : robot.nq], now.references[:, : robot.nq]
+        turns = robot.wraps * math.tau * np.round((positions[0] - meant[0]) / math.tau)
+        return not np.abs(positions - meant - turns).max() < SWING
+
+    def _challenge(
+        self, start: np.ndarray, now: Situation, held: Outcome, budget: float
+    ) -> Outcome:
+        """Try one fresh guess, since a warm start can put off a needless turn for ever."""
+        kept, self._rivals = self._saved(), self._rivals + 1
+        rival = self._solve_guess(start, now, self._rivals % 3 > 0, RIVAL_ITERATIONS, budget)
+        failed = held.status is Status.NOT_FINITE
+        if rival.status is not Status.NOT_FINITE and (
+            failed or rival.cost < RIVAL_MARGIN * held.cost
+        ):
+            self._shifts[:] = 0.0
+            return rival
+        self._restore(kept)
+        return held
+
+    def _solve_guess(
+        self, start: np.ndarray, now: Situation, pushed: bool, iterations: int, budget: float
+    ) -> Outcome:
+        """Start from the regulator, or from random pushes: at a symmetric start, such as a hanging
+        pole, the slope is zero in every direction. The likeliest model alone goes first.
         """
         optimizer, nx = self.optimizer, self._nx
-        arrays = optimizer.states, optimizer.efforts, optimizer.gains
-        reference, spans = optimizer.reference, optimizer.cost.reference
-        best, kept = Outcome(Status.NOT_FINITE, 0, math.inf), []
-        for attempt in range(self._starts):
-            optimizer.states[:] = optimizer.gains[:] = 0.0
-            optimizer.states[:, :nx] = reference[:, :nx]
-            optimizer.efforts[:] = reference[:-1, spans.span("effort")]
-            if attempt:
-                optimizer.efforts += self._pushes()
-            else:
-                optimizer.gains[..., :nx] = now.regulator.gain
-            outcome = optimizer.solve(start, FRESH_ITERATIONS, TOLERANCE)
-            if outcome.status is not Status.NOT_FINITE and outcome.cost < best.cost:
-                best, kept = outcome, [array.copy() for array in arrays]
-        for array, copy in zip(arrays, kept, strict=False):
-            array[:] = copy
-        return best
+        optimizer.states[:] = optimizer.gains[:] = 0.0
+        optimizer.states[:, :nx] = optimizer.reference[:, :nx]
+        optimizer.efforts[:] = optimizer.reference[:-1, optimizer.cost.reference.span("effort")]
+        if pushed:
+            optimizer.efforts += self._pushes()
+        else:
+            optimizer.gains[..., :nx] = now.regulator.gain
+        if self._robust is None:
+            return optimizer.solve(start, iterations, TOLERANCE, budget)
+        self._robust.robust = False
+        alone = optimizer.solve(start, iterations, TOLERANCE, budget / 2)
+        self._robust.robust = True
+        if alone.status is Status.NOT_FINITE:
+            return alone
+        return optimizer.solve(start, iterations // 4, TOLERANCE, budget / 2)
+
+    def _saved(self) -> list[np.ndarray]:
+        optimizer = self.optimizer
+        return [optimizer.states.copy(), optimizer.efforts.copy(), optimizer.gains.copy()]
+
+    def _restore(self, saved: list[np.ndarray]) -> None:
+        self.optimizer.states[:], self.optimizer.efforts[:], self.optimizer.gains[:] = saved
 
     def _pushes(self) -> np.ndarray:
         """Sinusoids of up to three periods over the horizon, which can pump a swing."""

@@ -2,6 +2,7 @@
 
 import statistics
 from collections import deque
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from lqbr_control.control.planner import Planner
 from lqbr_control.control.report import COMMANDING
 from lqbr_control.control.track import Track
 from lqbr_control.models.robot import Robot
-from lqbr_control.policies.storage import load_policy
+from lqbr_control.policies.policy import structure_of
+from lqbr_control.simulation.assembly import build_planner, controller_policy
 from lqbr_control.simulation.judge import Judge, Verdict
 from lqbr_control.simulation.mujoco_plant import MujocoPlant
 from lqbr_control.simulation.settings import Scenario
@@ -31,19 +33,19 @@ class Lockstep:
         self.scenario = scenario
         self.judge = Judge(robot, scenario)
         self.plant = MujocoPlant(robot, scenario)
-        speed, saved = (
-            None if hardware else scenario.simulation.goal_speed,
-            scenario.cost.end_policy,
-        )
-        self.planner = Planner(robot, scenario, speed, load_policy(saved, robot) if saved else None)
+        self._hardware, policy = hardware, controller_policy(robot, scenario)
         self.estimator = Estimator(robot, scenario)
-        self.controller = Controller(robot, scenario, self.planner.structure, not hardware)
-        self.planning = True  # False: as if the policy server had died
-        self._format = PlanFormat(robot, self.planner.structure)
+        self.controller = Controller(robot, scenario, policy, not hardware)
+        self.planning = not scenario.policy.file  # False: as if there were no policy server
+        self._format = PlanFormat(robot, structure_of(policy))
         self._in_flight: np.ndarray | None = None
         self._next_plan = 0.0
         self._tracks: dict[str, Track] = {}
         self._iteration_times: deque[float] = deque(maxlen=10_000)
+
+    @cached_property
+    def planner(self) -> Planner:
+        return build_planner(self.plant.robot, self.scenario, not self._hardware)
 
     def record(self) -> dict[str, Track]:
         """Keep the run from now on. After the time, a row of "truth" holds the plant's q, v and
@@ -75,7 +77,7 @@ class Lockstep:
             self._in_flight = None
         reading = plant.read()
         reported = reading is not None and servo.tick(self.estimator, controller, now, reading, now)
-        if reported:
+        if reported and self.planning:
             self.planner.observe(controller.report)
         if (reported or controller.supervise(now)) and controller.mode in COMMANDING:
             plant.command = controller.report.command

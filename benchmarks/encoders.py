@@ -1,0 +1,30 @@
+"""Velocity from noisy, quantized encoders: our estimator against a low-passed difference."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.signal import butter, lfilter
+
+from lqbr_control.control.report import HEADER
+from lqbr_control.simulation.lockstep import Lockstep
+
+CUTOFFS = np.geomspace(2, 450, 60)  # Hz
+START = 0.1  # s, by which both have settled from their first reading
+
+
+def velocity_errors(loop: Lockstep, run: Callable[[], object]) -> dict[str, Any]:
+    """Each joint's RMS error. The filter's order and cutoff are the best for it, in hindsight."""
+    nq, period, tracks = loop.plant.robot.nq, loop.plant.period, loop.record()
+    run()
+    reports, truth = tracks["reports"].rows(), tracks["truth"].rows()[:, 1 + nq : 1 + 2 * nq]
+    measured = reports[:, HEADER : HEADER + nq] + reports[:, -nq:]
+    differences = np.diff(measured, axis=0, prepend=measured[:1]) / period
+
+    def error(velocities: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.mean((velocities - truth)[reports[:, 0] > START] ** 2, axis=0))
+
+    filters = [butter(order, cutoff, fs=1 / period) for order in (1, 2) for cutoff in CUTOFFS]
+    best = np.min([error(lfilter(*f, differences, axis=0)) for f in filters], axis=0)
+    ours = error(reports[:, HEADER + nq : HEADER + 2 * nq])
+    return {"ours": ours.tolist(), "low_pass": best.tolist(), "worst_share": max(ours / best)}

@@ -1,0 +1,47 @@
+"""Fit the uncertain parameters to a ROS 2 bag or a recorded run, and print configuration."""
+
+import argparse
+from pathlib import Path
+
+from lqbr_control.cli import common
+from lqbr_control.cli.report import Report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_config_arguments(parser)
+    parser.add_argument("recording", metavar="RECORDING", help="a bag's folder, or a .npz file")
+
+
+def run(arguments: argparse.Namespace) -> Report:
+    config, robot = common.load(arguments.config, arguments.set)
+    from lqbr_control.cli.bags import read_samples
+    from lqbr_control.config import schema
+    from lqbr_control.config.files import dump_config
+    from lqbr_control.control.fitting import fit
+
+    samples, source = read_samples(Path(arguments.recording), config, robot)
+    found = fit(robot, config, samples)
+    names, (before, after) = found.uncertainty.names, found.unexplained
+    settings = {f"robot.{k}": v for k, v in found.uncertainty.settings(found.theta).items()}
+    values = {
+        "settings": settings,
+        "deviations": dict(zip(names, found.deviation, strict=True)),
+        "undetermined": found.undetermined,
+        "at_a_bound": found.at_a_bound,
+        "windows": found.windows,
+        "effort_error_before": before,
+        "effort_error_after": after,
+    }
+    notes = [
+        f"Fitted to {found.windows} windows of motion and {source}.",
+        f"The unexplained effort went from {before:.3g} to {after:.3g} N m RMS.",
+    ]
+    if found.undetermined:
+        notes.append(f"The data cannot determine {', '.join(found.undetermined)}.")
+        notes.append("Those keep their values: move every joint both ways, at several speeds.")
+    if found.at_a_bound:
+        notes.append(
+            f"At an end of its range, so perhaps beyond it: {', '.join(found.at_a_bound)}."
+        )
+    comments = "".join(f"# {note}\n" for note in notes)
+    return Report(values, comments + dump_config(schema.changed(config, settings)).rstrip())
