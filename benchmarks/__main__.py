@@ -8,7 +8,7 @@ import sys
 
 import yaml
 
-NAMES = ["mpc", "lqbr", "gradient", "timing"]
+NAMES = ["mpc", "lqbr", "gradient", "timing", "robustness"]
 
 
 def main() -> None:

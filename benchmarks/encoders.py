@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 from scipy.signal import butter, lfilter
 
+from benchmarks import payload, swing_up
+from lqbr_control.config.files import load_robot
 from lqbr_control.control.report import HEADER
 from lqbr_control.simulation.lockstep import Lockstep
 
 CUTOFFS = np.geomspace(2, 450, 60)  # Hz
 START = 0.1  # s, by which both have settled from their first reading
+# With delay the estimate is of a later moment, which a difference cannot give at all.
+PROMPT = {"robot.delay": 0, "simulation.delay": 0, "uncertain.delay": []}
 
 
 def velocity_errors(loop: Lockstep, run: Callable[[], object]) -> dict[str, Any]:
@@ -28,3 +32,29 @@ def velocity_errors(loop: Lockstep, run: Callable[[], object]) -> dict[str, Any]
     best = np.min([error(lfilter(*f, differences, axis=0)) for f in filters], axis=0)
     ours = error(reports[:, HEADER + nq : HEADER + 2 * nq])
     return {"ours": ours.tolist(), "low_pass": best.tolist(), "worst_share": max(ours / best)}
+
+
+def cartpole() -> dict[str, Any]:
+    """A swing-up on masses and friction that it has to learn."""
+    noise = {
+        "simulation.position_noise": [5e-5, 5e-4],
+        "estimator.position_noise": [6e-5, 6.7e-4],
+        "estimator.acceleration_noise": [0.1, 0.3],
+    }
+    config = swing_up.cartpole(noise | PROMPT)
+    loop = Lockstep(load_robot(config), config)
+    return velocity_errors(loop, lambda: loop.run(4.0))
+
+
+def arm() -> dict[str, Any]:
+    """The loaded arm on its path, with 14-bit encoders."""
+    noise = {
+        "simulation.sends_velocity": False,
+        "simulation.resolution": 2 * np.pi / 2**14,
+        "simulation.position_noise": 1e-4,
+        "estimator.position_noise": 1.5e-4,
+        "estimator.acceleration_noise": 0.015,
+        "robot.friction_velocity": 0.005,
+    }
+    loop = payload.arm(payload.TOLD | payload.CERTAIN | noise | PROMPT)
+    return velocity_errors(loop, lambda: payload.follow_path(loop, 4.0))

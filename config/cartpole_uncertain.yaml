@@ -11,9 +11,10 @@
       delay: 0.015
     uncertain: {link_mass: [0.6, 1.4], friction: [0.0, 1.0, 0.0, 0.0], delay: [0.0, 0.03]}
     goal: {position: [0.0, 0.0]}
-    cost: {position: [10.0, 50.0], velocity: 0.1, effort: 0.01}
+    cost: {position: [10.0, 50.0], velocity: 0.1, effort: 0.1}
     mpc: {horizon: 50, dt: 0.02, rate: 200, models: 8}
-    estimator: {position_noise: [3.0e-5, 4.4e-4]}  # a count over the root of 12
+    estimator:
+      position_noise: [3.0e-5, 4.4e-4]  # a count over the root of 12
     simulation:
       start: [0.0, 3.14]
       duration: 8
@@ -22,3 +23,4 @@
       delay: 0.025
       resolution: [1.0e-4, 1.534e-3]
       sends_velocity: false
+      tolerance: [0.2, 0.1]

@@ -8,6 +8,7 @@ import numpy as np
 from lqbr_control.control.kalman import KalmanStep
 from lqbr_control.control.predictor import Predictor
 from lqbr_control.control.settings import ControlSettings
+from lqbr_control.models.loading import MAX_DELAY
 from lqbr_control.models.robot import Robot, per_joint
 
 MOST_LAYOUTS = 32
@@ -96,7 +97,7 @@ class Estimator:
         if dt == 0 and self._all_seen == time:
             return False
         step.inputs.dt[0] = dt
-        delay = self._delay.item() if self._driven else 0.0
+        delay = min(self._delay.item(), MAX_DELAY) if self._driven else 0.0
         if delay > 0:
             self._predictor.record(self.time, time, self._sent)
             step.inputs.applied[:] = self._predictor.mean_effort(self.time - delay, time - delay)

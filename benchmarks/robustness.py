@@ -1,0 +1,91 @@
+"""Control with a wrong model, in MuJoCo, against Crocoddyl MPC on the nominal one.
+
+`ratio` is the peer's tracking error over ours, from 1 s after the arm picks up 3 kg.
+"""
+
+import statistics
+import sys
+import time
+from typing import Any
+
+import numpy as np
+
+from benchmarks import encoders, payload, swing_up
+from benchmarks.payload import CERTAIN, DROP, END, MASS, PICK, TOLD
+from benchmarks.peer_mpc import peer_loop
+from lqbr_control.control.trajectory_solver import TrajectorySolver
+
+PLANTS, SEED = 200, 2027  # the example's settings were chosen on seed 1
+REST = 600.0  # s
+
+
+def run() -> dict[str, Any]:
+    carried = carry_payload()
+    return {
+        "ratio": carried["peer_error_m"] / carried["error_m"],
+        "payload": carried | {"drift_at_rest": payload.drift_at_rest(REST)},
+        "cartpole_success": cartpole_rates(),
+        "price_of_adapting": payload.price_of_adapting(END),
+        "velocity_error": {"cartpole": encoders.cartpole(), "arm": encoders.arm()},
+        "eight_models": time_models(),
+    }
+
+
+def carry_payload() -> dict[str, Any]:
+    ours = payload.follow_path(payload.arm({}), END)
+    told = payload.follow_path(payload.arm(TOLD | CERTAIN), DROP)
+    peer = payload.follow_path(payload.arm({}, peer_loop), DROP)
+    wrong = ours.times[(ours.times < DROP) & (abs(ours.masses / MASS - 1) > 0.05)]
+    return {
+        "mass_known_after_s": wrong.max() + payload.SAMPLE - PICK,
+        "mass_error_share": ours.mass_miss(PICK + 1, DROP, MASS) / MASS,
+        "error_m": ours.error(PICK + 1, DROP),
+        "told_error_m": told.error(PICK + 1, DROP),
+        "peer_error_m": peer.error(PICK + 1, DROP),
+        "worst_error_after_drop_m": ours.errors[ours.times > DROP].max(),
+        "final_error_m": ours.error(DROP + 1, END),
+        "most_of_any_limit": ours.usage.max(),
+        "faults": ours.faults,
+    }
+
+
+def cartpole_rates() -> dict[str, float]:
+    variants = {
+        "ours": lambda plant: swing_up.swings_up(plant, {}),
+        "told_the_true_model": lambda plant: swing_up.swings_up(plant, swing_up.told(plant)),
+        "not_robust": lambda plant: swing_up.swings_up(plant, {"mpc.models": 1}),
+        "not_adaptive": lambda plant: swing_up.swings_up(plant, {"adaptation.frozen": True}),
+        "peer": lambda plant: swing_up.swings_up(plant, {}, peer_loop),
+    }
+    plants, rates = swing_up.plants(PLANTS, SEED), {}
+    for name, succeeds in variants.items():
+        rates[name] = statistics.fmean(map(succeeds, plants))
+        print(f"Cart-poles, {name}: {rates[name]:.1%}", file=sys.stderr, flush=True)
+    return rates
+
+
+def time_models(repeats: int = 300) -> dict[str, float]:
+    """One whole iteration on the arm, from the same kicked start: the least of many."""
+    seconds = {}
+    for count in (1, 8):
+        loop = payload.arm(
+            {"mpc.models": count, "adaptation.frozen": True, "adaptation.spread": 0.2}
+        )
+        loop.run(0.2)
+        solver, times = loop.planner.solver, []
+        assert isinstance(solver, TrajectorySolver)
+        optimizer = solver.optimizer
+        arrays = optimizer.states, optimizer.efforts, optimizer.gains
+        saved, start = [array.copy() for array in arrays], optimizer.states[0] + 0.1
+        for _ in range(repeats):
+            for array, copy in zip(arrays, saved, strict=True):
+                np.copyto(array, copy)
+            began = time.perf_counter()
+            optimizer.solve(start, 1, tolerance=0.0)
+            times.append(time.perf_counter() - began)
+        seconds[count] = min(times)
+    return {
+        "one_us": 1e6 * seconds[1],
+        "eight_us": 1e6 * seconds[8],
+        "times": seconds[8] / seconds[1],
+    }
