@@ -13,6 +13,7 @@ from lqbr_control.config.yaml_text import MAX_DEPTH, parse_yaml
 from lqbr_control.errors import ConfigError
 from lqbr_control.models import urdf
 from lqbr_control.models.robot import Robot
+from lqbr_control.reading import read_limited
 
 MAX_BYTES = 1_000_000
 PARAMETERS = "ros__parameters"
@@ -50,15 +51,7 @@ def dump_config(config: Config) -> str:
 
 def read_values(path: str | Path) -> dict[str, Any]:
     """The file's dotted keys for our nodes. A node's own section overrides the wildcards'."""
-    try:
-        with open(path, "rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(f"Cannot read the configuration {path}: {error.strerror}.") from None
-    if len(content) > MAX_BYTES:
-        raise ConfigError(
-            f"{path} is over the limit of {MAX_BYTES // 1000} kB for a configuration."
-        )
+    content = read_limited(path, "configuration", MAX_BYTES, ConfigError)
     general: dict[str, Any] = {}
     specific: dict[str, Any] = {}
     ours = False

@@ -13,6 +13,7 @@ from lqbr_control.errors import ModelError
 from lqbr_control.models import macros
 from lqbr_control.models.markup import MAX_BYTES, numbers, read_xml, to_text, words
 from lqbr_control.models.urdf_rules import MOMENTS, MOVABLE, check_robot, link_inertia, link_name
+from lqbr_control.reading import read_limited
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,7 @@ class Joint:
 
 def read_file(path: str | Path, xacro_arguments: Sequence[str] = ()) -> bytes:
     """The file's URDF, expanded if it holds xacro, whatever the file is called."""
-    try:
-        with open(path, "rb") as file:
-            text = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise ModelError(f"Cannot read the URDF {path}: {error.strerror}.") from None
+    text = read_limited(path, "URDF", MAX_BYTES, ModelError)
     if xacro_arguments or macros.has_macros(read_xml(text)):
         return macros.expand(Path(path), xacro_arguments)
     return text

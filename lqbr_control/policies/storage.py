@@ -16,6 +16,7 @@ from lqbr_control.models.robot import Robot
 from lqbr_control.policies.catalog import build_structure
 from lqbr_control.policies.policy import Policy, Structure
 from lqbr_control.policies.recipe import Recipe
+from lqbr_control.reading import read_limited
 
 FORMAT, VERSION = "lqbr_control policy", 1
 MAX_BYTES = 64_000_000
@@ -81,13 +82,7 @@ def load_policy(path: str | Path, robot: Robot, structure: Structure | None = No
 
 
 def _read(path: str | Path) -> dict[str, Any]:
-    try:
-        with open(path, "rb") as file:
-            encoded = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise PlanError(f"Cannot read the policy {path}: {error.strerror}.") from None
-    if len(encoded) > MAX_BYTES:
-        raise PlanError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB for a policy.")
+    encoded = read_limited(path, "policy", MAX_BYTES, PlanError)
     try:
         content = json.loads(encoded)
     except (ValueError, RecursionError):

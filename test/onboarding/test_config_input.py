@@ -86,7 +86,7 @@ BROKEN = {
     "merge bomb": (bomb("{}", lambda a: f"{{<<: [{', '.join([a] * 9)}]}}"), "aliases"),
     "holds itself": (ours("mpc: &m {dt: *m}"), "aliases"),
     "deep": ("[" * 5000, "nests deeper"),
-    "large": (CLEAN + "#" * 1_000_000, "1000 kB"),
+    "large": (CLEAN + "#" * 1_000_000, "limit of 1 MB"),
     "no urdf": (CLEAN, "robot.urdf is empty"),
     "absent urdf": (ours("robot.urdf: absent.urdf"), "Cannot read the URDF"),
 }
