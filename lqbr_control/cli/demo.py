@@ -21,13 +21,14 @@ COMPILE_PATIENCE = 1800.0
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_config_arguments(parser, default="cartpole")
     parser.add_argument("--view", action="store_true", help="open a 3D window")
-    parser.add_argument("--simulator", choices=["mujoco"], default="mujoco")
+    parser.add_argument("--simulator", choices=["mujoco", "gazebo"], default="mujoco")
 
 
 def run(arguments: argparse.Namespace) -> Report:
     from lqbr_control.config.locations import find_config
     from lqbr_control.ros import supervisor
     from lqbr_control.ros.processes import processes
+    from lqbr_control.simulation.gazebo.install import find_gazebo
     from lqbr_control.simulation.judge import Verdict
 
     config, robot = common.load(arguments.config, arguments.set)
@@ -36,6 +37,8 @@ def run(arguments: argparse.Namespace) -> Report:
             "The nodes need rclpy: source a ROS 2 install, or add this package's `ros` extra. "
             "`lqbr simulate` runs without it."
         )
+    if arguments.simulator == "gazebo":
+        find_gazebo()
     system = processes(
         config,
         str(find_config(arguments.config)),

@@ -52,7 +52,7 @@ def _parser(executable: str) -> argparse.ArgumentParser:
     parser.add_argument("--simulated", action="store_true", help="use the plant node's topics only")
     parser.add_argument("--managed", action="store_true", help="wait for lifecycle requests")
     if executable == "plant":
-        parser.add_argument("--simulator", choices=["mujoco"], default="mujoco")
+        parser.add_argument("--simulator", choices=["mujoco", "gazebo"], default="mujoco")
         parser.add_argument("--view", action="store_true", help="open a 3D window")
         parser.add_argument("--report", action="store_true", help="print status, and end in time")
     return parser
@@ -142,7 +142,8 @@ def _nodes(executable: str, arguments: argparse.Namespace, values: dict) -> "lis
     if executable == "plant":
         from lqbr_control.ros.plant import PlantNode
 
-        return [PlantNode(*common, view=arguments.view, report=arguments.report)]
+        options = {name: getattr(arguments, name) for name in ("simulator", "view", "report")}
+        return [PlantNode(*common, **options)]
     if executable == "watchdog":
         from lqbr_control.ros.watchdog import WatchdogNode
 

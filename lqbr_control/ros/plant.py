@@ -17,10 +17,12 @@ from lqbr_control.config.config import Config
 from lqbr_control.ros import topics
 from lqbr_control.ros.node import Diagnosis, LqbrNode
 from lqbr_control.ros.processes import SIMULATED_CLOCK
+from lqbr_control.simulation.gazebo.plant import GazeboPlant
 from lqbr_control.simulation.judge import Judge
 from lqbr_control.simulation.mujoco_plant import MujocoPlant, build_spec
+from lqbr_control.simulation.plant import SimulatedPlant
 from lqbr_control.simulation.settings import PLANT
-from lqbr_control.simulation.viewer import Viewer, add_shapes
+from lqbr_control.simulation.viewer import Viewer, add_shapes, check_display
 
 CLOCK_PERIOD, STATUS_PERIOD = 0.004, 0.1  # s
 # A drive does not wait for its controller, but a busy computer must slow a simulation down, not
@@ -30,16 +32,27 @@ EPOCH = 1.0  # s: a stamp of zero would mean none
 
 
 class PlantNode(LqbrNode):
-    def __init__(self, *arguments: Any, view: bool, report: bool, **options: Any) -> None:
+    plant: SimulatedPlant
+
+    def __init__(
+        self, *arguments: Any, simulator: str, view: bool, report: bool, **options: Any
+    ) -> None:
         """With `report`, it prints its status as lines of JSON and ends after the duration."""
         super().__init__(PLANT, *arguments, **options)
-        self._view, self._reports = view, report
+        self._simulator, self._view, self._reports = simulator, view, report
 
     def build(self) -> None:
-        self.judge, spec = Judge(self.robot, self.config), build_spec(self.robot)
+        self._judge_afresh()
         if self._view:
-            add_shapes(spec)
-        self.plant = MujocoPlant(self.robot, self.config, spec)
+            check_display()
+        if self._simulator == "gazebo":
+            self.plant = GazeboPlant(self.robot, self.config, self._view)
+        else:
+            spec = build_spec(self.robot)
+            if self._view:
+                add_shapes(spec)
+            self.plant = MujocoPlant(self.robot, self.config, spec)
+        self.on_stop(self.plant.close)
 
     def start(self) -> None:
         drive = self.config.drive
@@ -52,9 +65,9 @@ class PlantNode(LqbrNode):
             topics.HISTORY,
             String,
         )
-        self._commanded, self._began, self._clocked = -math.inf, math.inf, -math.inf
-        self._viewer = Viewer(self.plant.model, self.plant.data) if self._view else None
-        if self._viewer:
+        self._viewer = None
+        if self._view and isinstance(self.plant, MujocoPlant):  # Gazebo opens its own window
+            self._viewer = Viewer(self.plant.model, self.plant.data)
             self.on_stop(self._viewer.close)
 
     def retune(self, config: Config) -> None:
@@ -77,9 +90,14 @@ class PlantNode(LqbrNode):
                 executor.spin_once(max(remaining, 0.0))
                 if remaining <= 0:
                     break
+            if not self.active:  # a lifecycle request has closed the simulator
+                return
+            before = plant.time
             plant.step()
+            if plant.time < before:  # the simulator was reset
+                self._judge_afresh()
             elapsed = plant.time - self._began
-            if elapsed > 0:
+            if elapsed > 0 and plant.time > before:
                 self.judge.observe(elapsed, plant.position, plant.velocity, plant.effort)
             over = elapsed >= self.config.simulation.duration or bool(plant.tripped)
             if self._viewer and not self._viewer.show():
@@ -90,7 +108,13 @@ class PlantNode(LqbrNode):
                 if over:
                     return
 
+    def _judge_afresh(self) -> None:
+        self.judge = Judge(self.robot, self.config)
+        self._commanded, self._began, self._clocked = -math.inf, math.inf, -math.inf
+
     def _publish(self) -> bool:
+        if self.plant.paused:
+            return False
         stamp = topics.stamp_of(EPOCH + self.plant.time)
         if not 0 <= self.plant.time - self._clocked < CLOCK_PERIOD - 1e-9:
             self._clocked = self.plant.time

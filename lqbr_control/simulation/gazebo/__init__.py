@@ -1,0 +1,1 @@
+"""The robot in Gazebo (gz-sim), whose server runs in a Python environment of its own."""
