@@ -1,4 +1,4 @@
-"""`lqbr design`: optimal output feedback for a linear plant."""
+"""Design optimal output feedback for a linear plant, or for a robot at its goal."""
 
 import argparse
 import math
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from lqbr_control.cli import common
 from lqbr_control.cli.report import Report
+from lqbr_control.errors import ConfigError
 
 if TYPE_CHECKING:
     from lqbr_control.linear import LinearDesign
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "plant", type=Path, help="a .json, .mat or .npz file with A, B, Q, R and, if wanted, C"
+        "plant", help="a .json, .mat or .npz file with A, B, Q, R and, if wanted, C; or a CONFIG"
     )
     parser.add_argument(
         "--dt",
@@ -24,16 +25,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--order", type=int, help="states of a dynamic compensator (default: none)")
     parser.add_argument("--restarts", type=int, help="random starts (default: up to 32, by size)")
     parser.add_argument("--seed", type=int, default=0, help="seed of the random starts")
+    parser.add_argument("-o", "--output", metavar="FILE", help="save a CONFIG's policy")
+    common.add_overrides(parser)
     common.add_report_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> Report:
+    if Path(arguments.plant).suffix.lower() in ("", ".yaml", ".yml"):
+        return _for_robot(arguments)
+    if arguments.output or arguments.set:
+        raise ConfigError("--output and --set are for a robot's configuration, not for matrices.")
     # Imported here so that `lqbr --help` does not wait for Numba.
     from lqbr_control.linear import lqbr
     from lqbr_control.linear.files import read_problem
     from lqbr_control.linear.restarts import usual_restarts
 
-    A, B, options, notes = read_problem(arguments.plant)
+    A, B, options, notes = read_problem(Path(arguments.plant))
     # A file's K0 is only one more start: it may well lie beside a poor local minimum.
     options["restarts"] = usual_restarts(math.isqrt(A.size))
     if arguments.order is not None and arguments.order != options.get("order", 0):
@@ -49,7 +56,28 @@ def run(arguments: argparse.Namespace) -> Report:
     if arguments.report:
         from lqbr_control.cli.page.design import write_design_page
 
-        write_design_page(arguments.report, design, arguments.plant.stem, notes)
+        write_design_page(arguments.report, design, Path(arguments.plant).stem, notes)
+    return report(design, notes)
+
+
+def _for_robot(arguments: argparse.Namespace) -> Report:
+    from lqbr_control.cli.page.design import write_design_page
+    from lqbr_control.config.offline import Offline
+    from lqbr_control.policies.storage import save_policy
+
+    overrides = arguments.set + [f"mpc.dt={arguments.dt}"] * (arguments.dt is not None)
+    if arguments.order:
+        overrides += ["policy.structure=dynamic", f"policy.memory={arguments.order}"]
+    config, robot = common.load(arguments.plant, overrides)
+    policy, design, sensors = Offline(robot, config).design()
+    notes = [f"u is {', '.join(robot.actuated_names)}; y is the error of {', '.join(sensors)}."]
+    if arguments.output:
+        save_policy(arguments.output, policy, robot)
+        notes.append(f"Saved to {arguments.output}: set policy.file to run it.")
+    if arguments.report:
+        write_design_page(
+            arguments.report, design, notes=notes, inputs=robot.actuated_names, outputs=sensors
+        )
     return report(design, notes)
 
 

@@ -36,6 +36,37 @@ class RealtimeSettings:
 
 
 @dataclass(frozen=True)
+class OptimizeSettings:
+    starts: int = setting(
+        0, "Starts about the goal. 0: 64, or 2,000 if local.", least=0, most=100_000
+    )
+    position_spread: Numbers = setting(
+        (), "How far from it they lie. Empty: see docs/policies.md.", "rad or m", least=0, most=100
+    )
+    velocity_spread: Numbers = setting((0.2,), "How fast they move.", "rad/s", least=0, most=1000)
+    duration: float = setting(
+        4.0, "Of each rollout, in steps of mpc.dt.", "s", least=1e-3, most=1e4
+    )
+    discount: float = setting(1.0, "The cost's factor a step.", least=1e-6, most=1.0)
+    models: int = setting(8, "Models over the uncertain ranges, if any.", least=1, most=1024)
+    delay: float = setting(
+        0.0, "Delay that the estimator does not predict across.", "s", least=0, most=1
+    )
+    sensor_noise: bool = setting(False, "Read the state through the estimator's noise settings.")
+    process_noise: Numbers = setting(
+        (0.0,), "White acceleration.", "rad/s^2/sqrt(Hz)", least=0, most=1e4
+    )
+    method: str = setting(
+        "gauss_newton",
+        "The optimizer.",
+        choices=("gauss_newton", "newton", "lbfgs", "gradient_descent"),
+    )
+    iterations: int = setting(200, "The most steps.", least=0, most=10**6)
+    regions: int = setting(500, "The most that a local policy grows to.", least=1, most=10_000)
+
+
+@dataclass(frozen=True)
 class Config(Scenario):
+    optimize: OptimizeSettings = section(OptimizeSettings, "lqbr")
     drive: DriveSettings = section(DriveSettings, CONTROLLER)
     realtime: RealtimeSettings = section(RealtimeSettings, CONTROLLER)

@@ -16,7 +16,7 @@ from lqbr_control.control.settings import ControlSettings
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot
-from lqbr_control.policies.policy import Policy, Structure
+from lqbr_control.policies.policy import Policy, Structure, structure_of
 from lqbr_control.policies.time_varying import split_blocks
 
 BRAKING_TIME = 0.3  # s of hold before a release, so that the robot is let go at rest
@@ -45,7 +45,7 @@ class Controller:
     ) -> None:
         self.robot, self._simulated = robot, simulated
         self._saved = policy if isinstance(policy, Policy) else None
-        structure = policy.structure if isinstance(policy, Policy) else policy
+        structure = policy and structure_of(policy)
         self._law = ControlLaw(robot, structure, bool(settings.robot.adds_gravity))
         self._follower = Follower(self._law, structure, robot.dynamics.x) if structure else None
         self.parameters = self._law.inputs.parameters  # of the model, from the latest plan
@@ -53,8 +53,16 @@ class Controller:
         self.faults: deque[Fault] = deque(maxlen=100)  # for the owner to take
         self.stopped = False  # the emergency stop's latch
         self.blocked: str | None = None  # the owner's own reason not to arm
+        # Whether `now` resolves a tick, which a simulator's clock topic may not. If so, states that
+        # arrive in a bunch share one period's change of effort.
+        self.fine_clock = True
         self._arms_itself = simulated
-        self._time, self._heard, self._commanded, self._interval = -math.inf, -math.inf, 0.0, 0.0
+        self._time, self._heard, self._commanded, self._interval = (
+            -math.inf,
+            -math.inf,
+            -math.inf,
+            0.0,
+        )
         self._due, self._release_at = -math.inf, math.inf
         self.retune(settings)
         self._lose_control(Mode.DISARMED, Source.HOLD)
@@ -67,7 +75,6 @@ class Controller:
         self._most_error = (
             math.inf if self._saved or self.robot.swings.any() else own.tracking_error
         )
-        inputs.step[0] = self.period
         inputs.bandwidth[0] = min(own.hold_bandwidth, own.rate / 10)  # or sampling unsettles it
         inputs.effort_limit[:], inputs.effort_rate[:] = limits.effort, limits.effort_rate
         inputs.lower[:], inputs.upper[:] = limits.lower, limits.upper
@@ -236,6 +243,8 @@ class Controller:
             self._release_at = math.inf
             self._lose_control(Mode.DISARMED, Source.HOLD)
             return
+        elapsed = now - self._commanded if self.fine_clock else self.period
+        law.inputs.step[0] = elapsed if 0 <= elapsed < self.period else self.period
         law.run()
         if self._source is Source.POLICY:
             usable, error, _ = law.checks.tolist()

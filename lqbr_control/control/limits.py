@@ -8,7 +8,9 @@ from lqbr_control.control.settings import LimitSettings
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.robot import Robot, per_joint
 
-DEFAULT_EFFORT_RATE = 900.0  # N m/s: under the 1000 at which a Franka stops
+# N m/s. Jitter can put two commands into one cycle of the drive, and a Franka stops above 1000.
+DEFAULT_EFFORT_RATE = 450.0
+FULL_EFFORTS_A_SECOND, WHEN_SWINGING = 5.0, 30.0
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,8 @@ class Limits:
 
         effort = np.minimum(robot.effort_limit, given("effort", np.inf, robot.actuated_names))
         rate = given("effort_rate", 0.0, robot.actuated_names)
-        usual = np.maximum(DEFAULT_EFFORT_RATE, 10 * np.nan_to_num(robot.effort_limit, posinf=0))
+        pace = WHEN_SWINGING if robot.swings.any() else FULL_EFFORTS_A_SECOND
+        usual = np.maximum(DEFAULT_EFFORT_RATE, pace * np.nan_to_num(robot.effort_limit, posinf=0))
         limits = cls(
             effort=effort,
             effort_rate=rate if settings.effort_rate else usual,

@@ -130,7 +130,11 @@ class MpcSettings:
 class LimitSettings:
     effort: Numbers = live((), "Tightens the robot's effort limits.", "N m", least=1e-9)
     effort_rate: Numbers = live(
-        (), "Empty: 900, or ten times the effort limit if more.", "N m/s", least=1e-6, most=1e12
+        (),
+        "Empty: 450, or if more, 5 effort limits a second (30 if it swings).",
+        "N m/s",
+        least=1e-6,
+        most=1e12,
     )
     velocity: Numbers = live((), "Tightens its velocity limits.", "rad/s", least=1e-6)
     lower: Numbers = live((), "Tightens its lower limits.", "rad or m")

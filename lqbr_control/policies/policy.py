@@ -36,3 +36,7 @@ class Policy:
     structure: Structure
     blocks: np.ndarray  # (count, block size)
     dt: float  # s: the step of timed blocks and of the memory
+
+
+def structure_of(policy: Policy | Structure) -> Structure:
+    return policy.structure if isinstance(policy, Policy) else policy

@@ -20,6 +20,7 @@ DUMP_ROWS, DUMPS_KEPT = 5000, 50
 class Commander:
     def __init__(self, node: LqbrNode, controller: Controller, report_topic: str) -> None:
         self._node, self._controller, self._report = node, controller, controller.report
+        controller.fine_clock = not node.get_parameter("use_sim_time").value
         self._send = command_sender(node)
         self.reports = node.speak(report_topic, topics.LATEST)
         self._faults = node.speak(topics.FAULTS, topics.HISTORY, String)

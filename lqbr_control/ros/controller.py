@@ -8,18 +8,18 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from std_msgs.msg import Bool
 
 from lqbr_control.config.config import Config
-from lqbr_control.config.saved import controller_policy
 from lqbr_control.control.controller import Controller
 from lqbr_control.control.plan import PlanFormat
 from lqbr_control.control.report import COMMANDING, Mode, Report
 from lqbr_control.control.settings import CONTROLLER
 from lqbr_control.control.watchdog import StallGuard
 from lqbr_control.errors import ConfigError, PlanError
-from lqbr_control.policies.policy import Policy
+from lqbr_control.policies.policy import structure_of
 from lqbr_control.ros import topics
 from lqbr_control.ros.commander import Commander
 from lqbr_control.ros.drive import JointOrderCheck
 from lqbr_control.ros.node import Diagnosis, LqbrNode
+from lqbr_control.simulation.assembly import controller_policy
 
 LEVELS = {Mode.ACTIVE: DiagnosticStatus.OK, Mode.DISARMED: DiagnosticStatus.OK}
 LEVELS |= {Mode.HOLDING: DiagnosticStatus.WARN}
@@ -32,12 +32,14 @@ class ControllerNode(LqbrNode):
         self._stopped = False
 
     def build(self) -> None:
-        policy = controller_policy(self.config, self.robot)
+        policy = controller_policy(self.robot, self.config)
         self.controller = Controller(self.robot, self.config, policy, self.simulated)
         if self._stopped:  # the latch outlives a deactivation
             self.controller.emergency_stop()
-        structure = policy.structure if isinstance(policy, Policy) else policy
-        self._format, self._takeover = PlanFormat(self.robot, structure), Report(self.robot)
+        self._format, self._takeover = (
+            PlanFormat(self.robot, structure_of(policy)),
+            Report(self.robot),
+        )
 
     def start(self) -> None:
         self._commander = Commander(self, self.controller, topics.REPORT)

@@ -12,13 +12,13 @@ from lqbr_control.config import schema
 from lqbr_control.config.config import Config
 from lqbr_control.config.files import dump_config
 from lqbr_control.control.plan import Plan, PlanFormat
-from lqbr_control.control.planner import Planner
 from lqbr_control.control.report import Mode, Report
 from lqbr_control.control.settings import POLICY_SERVER
 from lqbr_control.errors import ConfigError
 from lqbr_control.ros import topics
 from lqbr_control.ros.goals import GoalInputs
 from lqbr_control.ros.node import Diagnosis, LqbrNode, state_file
+from lqbr_control.simulation.assembly import build_planner
 
 
 class PolicyServerNode(LqbrNode):
@@ -28,8 +28,7 @@ class PolicyServerNode(LqbrNode):
         super().__init__(POLICY_SERVER, *arguments, **options)
 
     def build(self) -> None:
-        speed = self.config.simulation.goal_speed if self.simulated else None
-        self.planner = Planner(self.robot, self.config, speed)
+        self.planner = build_planner(self.robot, self.config, self.simulated)
         self._format, self._report = (
             PlanFormat(self.robot, self.planner.structure),
             Report(self.robot),
@@ -60,7 +59,9 @@ class PolicyServerNode(LqbrNode):
             "status": str(planner.outcome.status),
             "cost": planner.outcome.cost,
             "failed solves": self._failures,
-            "worst violation": getattr(planner, "violation", None),
+            "worst violation": "{} by {:.3g}".format(*planner.violation)
+            if planner.violation[0]
+            else "none",
             **planner.estimates,
         }
         self._since, self._solve_times = now, []

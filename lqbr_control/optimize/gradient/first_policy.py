@@ -20,11 +20,18 @@ MOST_MODELS = 16  # the heaviest; more would slow a design that is only a beginn
 
 def robot_policy(problem: Problem, robot: Robot, recipe: Recipe, goal: ArrayLike) -> Policy:
     """The built-in structure that `recipe` names, set to hold the robot at the positions `goal`."""
+    return robot_design(problem, robot, recipe, goal)[0]
+
+
+def robot_design(
+    problem: Problem, robot: Robot, recipe: Recipe, goal: ArrayLike
+) -> tuple[Policy, LinearDesign]:
+    """The same policy, and the linear design that its gain comes from."""
     position = per_joint("goal", goal, robot.joint_names)
     mean_model = problem.shares()[1] @ problem.model_rows()
     structure = build_structure(robot, problem.dt, recipe)
     state = np.append(position, np.zeros(robot.nq))
-    return lqbr_policy(problem, structure, state, holding_effort(robot, position, mean_model))
+    return _designed(problem, structure, state, holding_effort(robot, position, mean_model))
 
 
 def lqbr_policy(
@@ -34,6 +41,12 @@ def lqbr_policy(
 
     Raises ProblemError, with the reason, if no gain is found that stabilizes the goal.
     """
+    return _designed(problem, structure, goal, effort)[0]
+
+
+def _designed(
+    problem: Problem, structure: Structure, goal: ArrayLike, effort: ArrayLike
+) -> tuple[Policy, LinearDesign]:
     plant, order = problem.plant, structure.memory.numel()
     slopes = ca.jacobian(structure.control[0], structure.block)
     goal_size = next((i for i in range(slopes.numel()) if slopes[i].is_one()), 0)
@@ -82,7 +95,7 @@ def lqbr_policy(
     scale = np.sqrt(design.P.diagonal()[: len(scale)])
     block = np.concatenate([head, gain.ravel(), scale])
     count = problem.horizon if structure.timed else 1
-    return Policy(structure, np.tile(block, (count, 1)), problem.dt)
+    return Policy(structure, np.tile(block, (count, 1)), problem.dt), design
 
 
 def _design(

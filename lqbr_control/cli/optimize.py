@@ -1,0 +1,101 @@
+"""Optimize a policy offline and save it, or compare structures."""
+
+import argparse
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lqbr_control.cli import common
+from lqbr_control.cli.report import Report
+from lqbr_control.errors import ConfigError
+
+if TYPE_CHECKING:
+    from lqbr_control.optimize.gradient import Comparison, Progress
+
+QUIET_TIME = 2.0  # s between lines of progress, where there is no terminal to redraw
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_config_arguments(parser)
+    aim = parser.add_mutually_exclusive_group(required=True)
+    aim.add_argument("-o", "--output", metavar="FILE", type=Path, help="where to save the policy")
+    aim.add_argument("--compare", action="store_true", help="tabulate several structures")
+    common.add_report_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> Report:
+    config, robot = common.load(arguments.config, arguments.set)
+    if arguments.compare and arguments.report:
+        raise ConfigError("--report shows one policy: give -o FILE in place of --compare.")
+    if arguments.output and not os.path.isdir(arguments.output.parent):  # before the long part
+        raise ConfigError(f"There is no folder {arguments.output.parent} to save the policy in.")
+    from lqbr_control.config.offline import Offline
+    from lqbr_control.descent.status import Status
+    from lqbr_control.optimize.gradient import Optimizer, save_policy, stabilized_share
+
+    offline, costs = Offline(robot, config), list[float]()
+    with _progress(costs) as progress:
+        if arguments.compare:
+            return _table(offline.compare(progress))
+        problem = offline.problem(config.policy.structure)
+        solution = offline.optimize(problem, progress)
+    values = {
+        "cost": solution.cost,
+        "status": str(solution.status),
+        "iterations": solution.iterations,
+    }
+    if solution.status is Status.NOT_FINITE:
+        text = "The first policy diverges from some starts: narrow optimize.position_spread."
+        return Report(values, text, ok=False)
+    save_policy(arguments.output, solution.policy, robot)
+    share = stabilized_share(problem, solution.policy, offline.goal)
+    lines = [
+        f"Cost {solution.cost:.6g} after {solution.iterations} iterations: {solution.status!s}.",
+        f"{share:.0%} of the starts end at the goal.",
+        f"Saved to {arguments.output}: set policy.file to run it.",
+    ]
+    worst = solution.violation if solution.violation and solution.violation.amount > 0 else None
+    if worst:
+        lines.insert(2, f"The worst violation is of {worst.name}, by {worst.amount:.3g}.")
+    if arguments.report:
+        from lqbr_control.cli.page.optimization import write_optimization_page
+
+        rollouts = Optimizer(problem, solution.policy).trajectories()
+        write_optimization_page(arguments.report, robot, solution, costs, rollouts, offline.goal)
+    values |= {"stabilized": share, "violation": worst and worst._asdict()}
+    return Report(values, "\n".join(lines))
+
+
+@contextlib.contextmanager
+def _progress(costs: list[float]) -> Iterator[Callable[["Progress"], None]]:
+    from rich.console import Console
+
+    console, due = Console(stderr=True, highlight=False), time.monotonic() + QUIET_TIME
+
+    def show(progress: "Progress") -> None:
+        nonlocal due
+        costs.append(progress.cost)
+        line = "iteration {}, cost {:.6g}, {} block(s). Ctrl-C keeps the best so far.".format(
+            *progress
+        )
+        spinner.update(line)
+        if not console.is_terminal and time.monotonic() > due:
+            due = time.monotonic() + QUIET_TIME
+            console.print(line)
+
+    with console.status("Starting") as spinner:
+        yield show
+
+
+def _table(rows: "list[Comparison]") -> Report:
+    keys = ("name", "cost", "relative_cost", "parameters", "stabilized", "failure")
+    width = max(len(row.name) for row in rows)
+    lines = [f"{'structure':{width}}        cost  over full state  parameters  stabilized"]
+    for row in rows:
+        figures = f"{row.cost:10.5g}  {row.relative_cost:15.3f}  {row.parameters:10}  {row.stabilized:10.0%}"
+        lines.append(f"{row.name:{width}}  {row.failure or figures}")
+    structures = [{key: getattr(row, key) for key in keys} for row in rows]
+    return Report({"structures": structures}, "\n".join(lines))

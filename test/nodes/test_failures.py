@@ -1,0 +1,92 @@
+"""Each real node is killed and frozen while the arm moves, on a drive that holds and trips."""
+
+import signal
+
+import numpy as np
+import pytest
+from support.scenarios import FRANKA_TRIP_RATE, configured
+from support.system import System
+
+from lqbr_control.config.recording import Recording
+from lqbr_control.control.report import Mode
+
+
+def arm_system(folder, values, **options):
+    values = {"simulation.trip_rate": FRANKA_TRIP_RATE, "goal.speed": 0.5, **values}
+    return System(*configured("arm", values), folder, **options)
+
+
+def get_moving(system):
+    """Return when every joint is at the top speed of a move, 0.5 rad/s."""
+    start = np.array(system.config.simulation.start)
+    system.go_to(system.position + (0.4 if system.position[0] < start[0] + 0.1 else -0.4))
+    system.wait(lambda: np.abs(system.velocity).min() > 0.48)
+
+
+def travel(system, seconds=1.0):
+    """How far any joint goes from now on, and how far in the last third of that time."""
+    began, position = system.time, system.position
+    system.run(seconds)
+    late = system.positions_since(began + seconds * 2 / 3)
+    return np.abs(system.positions_since(began) - position).max(), np.ptp(late, axis=0).max()
+
+
+@pytest.mark.parametrize("adds_gravity", [False, True])
+def test_the_arm_stops_and_stays_whichever_node_is_lost(tmp_path, adds_gravity):
+    with arm_system(tmp_path, {"robot.adds_gravity": adds_gravity}, composed=False) as system:
+        for name in ("controller", "state_estimator", "policy_server"):
+            for how in (signal.SIGSTOP, signal.SIGKILL):
+                system.arm()
+                get_moving(system)
+                system.takeovers.clear()
+                with system.lost(name, how):
+                    distance, drift = travel(system)
+                    if name != "policy_server":
+                        takeover = system.takeovers[0][0] - system.report[0]
+                        print(f"{name} {how.name}: takeover after {takeover:.3f} s")
+                        assert 0 < takeover <= 0.02
+                    else:
+                        assert system.mode is Mode.HOLDING
+                print(f"{name} {how.name}: stopped within {distance:.3f} rad")
+                assert distance < 0.1
+                assert drift < 0.005
+                if name == "policy_server":
+                    system.wait(lambda: system.mode is Mode.ACTIVE)  # unaided
+                    system.run(1.5 if how == signal.SIGSTOP else 0.1)
+                else:
+                    system.wait(lambda: system.mode is Mode.SUPERSEDED)
+                    assert travel(system, 0.3)[0] < 0.005  # it does not fight the watchdog
+                assert system.diagnostics["plant"]["summary"] == "simulating"  # no trip
+        system.arm()
+        get_moving(system)
+        with system.lost("watchdog", signal.SIGKILL):
+            system.run(1.2)
+        assert system.mode is Mode.ACTIVE
+        assert system.diagnostics["plant"]["summary"] == "simulating"
+    dump = Recording.load(min(tmp_path.glob("lqbr_control/fault-*-watchdog.npz")))
+    assert "the controller fell silent" in dump.faults[0]
+    assert len(dump.tracks["reports"]) > 500
+
+
+def test_without_the_watchdog_a_killed_controller_lets_the_arm_go(tmp_path):
+    with arm_system(tmp_path, {"watchdog.enabled": False}) as system:
+        system.arm()
+        get_moving(system)
+        system.children["control_loop"].kill()
+        assert travel(system)[0] > 0.1
+
+
+def test_shutdown_stops_the_arm_and_leaves_no_torque_standing(tmp_path):
+    with arm_system(tmp_path, {"robot.adds_gravity": True}) as system:
+        commands = []
+        system.listen("effort_controller/commands", commands.append)
+        system.arm()
+        get_moving(system)
+        for _ in range(2):  # as under launch
+            for name in ("policy_server", "control_loop", "watchdog"):
+                system.children[name].send_signal(signal.SIGINT)
+        assert travel(system)[0] < 0.1
+        assert [system.children[name].wait() for name in ("control_loop", "watchdog")] == [0, 0]
+        assert not commands[-1].any()
+        assert not system.faults
+        assert system.diagnostics["plant"]["summary"] == "simulating"
