@@ -52,6 +52,7 @@ def test_a_bad_setting_is_found(lqbr, monkeypatch, config, setting, level, words
     assert any(line.startswith(level) and words in line for line in found), found
 
 
+LIGHT = INERTIAL.replace("1.5", "0.001").replace('"0.0', '"0.0000')
 POSITION_ONLY = '<joint name="elbow"><command_interface name="position"/></joint>'
 
 
@@ -64,12 +65,13 @@ POSITION_ONLY = '<joint name="elbow"><command_interface name="position"/></joint
         (arm(limit=LIMIT.replace('"20"', '"1000"')), "limit of 'elbow' looks like a placeholder"),
         (arm(limit=LIMIT.replace('2"', '1e5"')), "range of 'elbow' looks like a placeholder"),
         (arm(limit=LIMIT + '<dynamics friction="15"/>'), "friction of 'elbow'"),
+        (arm(limit=LIMIT + '<dynamics friction="1"/>', inertial=LIGHT), "friction of 'elbow'"),
         (arm(limit=LIMIT.replace('"3"', '"0"')), "speed of 'elbow'"),
         (arm(f"<ros2_control>{POSITION_ONLY}</ros2_control>"), "effort command interface for 'e"),
         (arm('<transmission><joint name="elbow"/></transmission>'), "has 'shoulder', which"),
         (arm(limb("wrist", "elbow_link"), limit=LIMIT + '<mimic joint="shoulder"/>'), "mimic 'e"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_doubtful_urdf_is_found(urdf, words):
     assert all(f.level == "ok" for f in check_description(Robot.from_description(arm())))

@@ -13,7 +13,7 @@ from lqbr_control.models.urdf_rules import link_inertia
 
 LARGEST_GYRATION = 2.0  # m
 HUGE_EFFORT, HUGE_RANGE = 1000.0, 1000.0
-ABSURD_ACCELERATION = 1e4  # rad/s^2 that an effort limit gives the heaviest joint
+ABSURD_ACCELERATION = 1e4  # rad/s^2
 
 
 def check_description(robot: Robot) -> Iterator[Finding]:
@@ -51,13 +51,18 @@ def _inertia_fault(mass: float, inertia: np.ndarray) -> str:
 
 
 def _friction(robot: Robot) -> Iterator[Finding]:
-    sticky = np.flatnonzero(robot.friction[robot.actuated] > robot.effort_limit / 2)
+    friction, inertia = robot.friction, np.diag(robot.mass_matrix(robot.home))
+    # Over a plan's step, damping resists a change of speed as this much inertia would.
+    abrupt = friction > ABSURD_ACCELERATION * (inertia + 0.01 * robot.damping)
+    sticky = np.flatnonzero(
+        abrupt[robot.actuated] | (friction[robot.actuated] > robot.effort_limit / 2)
+    )
     if which := [robot.actuated_names[index] for index in sticky]:
         yield Finding(
             "warning",
             "friction",
-            f"The friction of {names(which)} is over half of the effort limit, so it will stick "
-            "and slip: correct it in the URDF or in robot.friction.",
+            f"The friction of {names(which)} is huge beside the effort limit or the inertia, and "
+            "may not let the robot settle: correct robot.friction, or set robot.rotor_inertia.",
         )
 
 
