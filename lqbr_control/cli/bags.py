@@ -58,8 +58,12 @@ def _from_recording(recording: Recording, robot: Robot) -> np.ndarray:
 def _from_bag(reader: AnyReader, config: Config, robot: Robot) -> tuple[np.ndarray, str]:
     drive, driven = config.drive, robot.actuated_names
     states = [
-        [arrival, message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec, *positions]
-        + _named(message.name, message.effort, driven)
+        [
+            arrival,
+            _seconds(message.header.stamp),
+            *positions,
+            *_named(message.name, message.effort, driven),
+        ]
         for arrival, message in _messages(reader, drive.state_topic, JOINT_STATE)
         if np.isfinite(positions := _named(message.name, message.position, robot.joint_names)).all()
     ]
@@ -124,6 +128,10 @@ def _messages(reader: AnyReader, topic: str, kind: str) -> Iterator[tuple[float,
         raise ConfigError(f"{topic} is over the limit of {MOST_MESSAGES} messages: split the bag.")
     for connection, nanoseconds, raw in reader.messages(found) if found else ():
         yield 1e-9 * nanoseconds, reader.deserialize(raw, connection.msgtype)
+
+
+def _seconds(stamp: Any) -> float:
+    return stamp.sec + 1e-9 * stamp.nanosec
 
 
 def _named(names: Sequence[str], values: Sequence[float], wanted: list[str]) -> list[float]:

@@ -21,7 +21,7 @@ RETENTION = 0.999  # a plan, so that a constraint that cannot be met winds nothi
 
 
 class Constraints:
-    """Adds its terms to the cost. Each multiplier is a shift, in the last columns of a reference."""
+    """Adds its terms to the cost. Multipliers are shifts, in the last columns of a reference."""
 
     def __init__(self, robot: Robot, settings: ControlSettings, plant: Plant, cost: Cost) -> None:
         self._cost, self._first = cost, len(cost.reference)

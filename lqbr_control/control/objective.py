@@ -16,6 +16,8 @@ from lqbr_control.linear import lqbr
 from lqbr_control.models.robot import Robot, per_joint
 from lqbr_control.models.wrappers import with_input_memory
 
+UNBOUNDED = 1e15  # stands for an infinite limit, since a problem takes finite numbers only
+
 
 class Linearization(NamedTuple):
     """x+ = A x + B u, and a stage cost of (x'Qx + u'Ru) / 2, about a state and its effort."""
@@ -80,13 +82,14 @@ class Objective:
         position = per_joint("cost.position", own.position, robot.joint_names)
         velocity = per_joint("cost.velocity", own.velocity, robot.joint_names)
         frame = {"frame_position": own.frame_position, "frame_orientation": own.frame_orientation}
-        return self.cost.weights.values(
+        weights = self.cost.weights.values(
             position=position,
             velocity=velocity,
             effort=per_joint("cost.effort", own.effort, robot.actuated_names),
             **self.constraints.weights(settings, limits),
             **(frame if settings.goal.frame else {}),
         )
+        return weights.clip(-UNBOUNDED, UNBOUNDED)
 
     def references(self, points: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         """From each point's (q, v, a): its state, its effort and its frame's pose."""

@@ -249,7 +249,7 @@ class Planner:
             how = f"a small kick grew {grown:.3g} times" if grown < math.inf else "it diverged"
             delay = new.parameters[self._spans["loop_delay"]].item()
             raise ConfigError(
-                f"The new policy fails in simulation: {how}, at {new.settings.controller.rate:g} Hz "
-                f"with {1000 * delay:.3g} ms of delay. The old one keeps running. Raise cost.effort, "
-                "or lower the other weights."
+                f"The new policy fails in simulation: {how}, at {new.settings.controller.rate:g} "
+                f"Hz with {1000 * delay:.3g} ms of delay. The old one keeps running. Raise "
+                "cost.effort, or lower the other weights."
             )

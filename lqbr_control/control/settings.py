@@ -61,7 +61,9 @@ class PolicySettings:
     )
     features: Names = setting((), "Any of trigonometric, quadratic, cubic and gravity.")
     regions: int = setting(4, "The sub-policies of a local policy.", least=1, most=64)
-    starts: int = setting(8, "A stationary policy is optimized from so many.", least=2, most=1024)
+    starts: int = setting(
+        0, "A stationary policy is optimized from so many. 0: enough.", least=0, most=1024
+    )
     position_spread: Numbers = live(
         (0.02,), "Of those starts about the estimate.", "rad or m", least=1e-6, most=10
     )

@@ -6,13 +6,15 @@ stood still, from starts spread around the present error, on every model.
 
 import math
 import time
+from functools import partial
 
 import numpy as np
 
 from lqbr_control.control.objective import Objective, Situation
 from lqbr_control.control.settings import ControlSettings
 from lqbr_control.descent.status import Status
-from lqbr_control.errors import ProblemError
+from lqbr_control.errors import ConfigError, ProblemError
+from lqbr_control.kernels.kernel import padded
 from lqbr_control.models.robot import per_joint
 from lqbr_control.optimize.gradient.first_policy import lqbr_policy
 from lqbr_control.optimize.gradient.optimizer import Optimizer
@@ -26,11 +28,22 @@ REGION_SPACING = 2.0  # spreads from the goal to the centres of a local policy's
 
 
 class StationarySolver:
-    def __init__(self, objective: Objective, structure: Structure, settings: ControlSettings):
+    def __init__(
+        self, objective: Objective, structure: Structure, settings: ControlSettings
+    ) -> None:
         self._objective, self._structure, self._settings = objective, structure, settings
         own, nx = settings.policy, objective.plant.nx
         self._regional = structure.distance is not None
-        self._draws, self._centres = _opposed(own.starts, nx), _opposed(own.regions - 1, nx)
+        if 0 < own.starts <= nx:
+            raise ConfigError(
+                f"{own.starts} starts leave gains on {nx} states undetermined: "
+                f"raise policy.starts to {nx + 1} or more."
+            )
+        random = np.random.default_rng(0)
+        draws = random.standard_normal((own.starts or padded(nx + 1, 8), nx))
+        # Zero mean and unit covariance exactly, so that no direction is favoured.
+        self._draws = np.linalg.qr(draws - draws.mean(axis=0))[0] * np.sqrt(len(draws))
+        self._centres = random.standard_normal((own.regions - 1, nx))
         self._head = nx + objective.plant.nu  # a block begins with its goal state and effort
         # Goals and efforts are kept as offsets from the reference's.
         self._blocks = np.zeros((own.regions if self._regional else 1, structure.block.numel()))
@@ -43,17 +56,17 @@ class StationarySolver:
         self._settings = settings
 
     def candidate(self, now: Situation, settings: ControlSettings) -> np.ndarray:
-        """The goal's block as these settings would make it. The running policy is left alone."""
+        """The goal's block that these settings lead to. The running policy is left alone."""
         self._load(now, settings)
-        stale = settings.mpc.dt != self._settings.mpc.dt or not self._blocks.any()
-        blocks = self._first_blocks(now, settings) if stale else self._blocks
-        blocks = self._solve(now, blocks, FRESH_ITERATIONS, math.inf)[1]
-        blocks[0, : self._head] += self._at_rest
-        return blocks[0]
+        block = self._first_blocks(now, settings)[0]
+        block[: self._head] = self._at_rest
+        return block
 
     def improve(self, now: Situation, knots_on: float, budget: float) -> Outcome:
+        if not self._blocks.any():
+            return self.search(now)
         self._load(now, self._settings)
-        return self._adopt(now, self._blocks, self._settings.mpc.iterations, budget)
+        return self._solve(now, self._blocks, self._settings.mpc.iterations, budget)
 
     def search(self, now: Situation) -> Outcome:
         self._load(now, self._settings)
@@ -61,7 +74,7 @@ class StationarySolver:
             first = self._first_blocks(now, self._settings)
         except ProblemError:  # no gain holds this pose
             return Outcome(Status.NOT_FINITE, 0, math.inf)
-        return self._adopt(now, first, FRESH_ITERATIONS, math.inf)
+        return self._solve(now, first, FRESH_ITERATIONS, math.inf)
 
     def blocks(self, knots: int) -> np.ndarray:
         blocks = self._blocks.copy()
@@ -86,12 +99,12 @@ class StationarySolver:
 
     def _load(self, now: Situation, settings: ControlSettings) -> None:
         optimizer, nx = self._optimizer, len(now.state)
-        moving = now.references[0].copy()
+        moving = now.references[0]
         resting = self._objective.resting(moving[: nx // 2], now.parameters)
-        self._at_rest, self._moving = resting[: self._head], moving[: self._head]
-        error = now.state - moving[:nx]
+        self._at_rest, error = resting[: self._head], now.state - moving[:nx]
         optimizer.starts[:] = resting[:nx] + error + self._draws * self._spread(settings)
-        optimizer.reference[:], optimizer.weights[:] = resting, now.weights
+        optimizer.reference[:], optimizer.weights[: len(now.weights)] = resting, now.weights
+        optimizer.loop.cost.weights.assign(optimizer.weights, input_limit=now.limit)
         optimizer.models[:], optimizer.model_weights[:] = now.models, now.model_weights
 
     def _first_blocks(self, now: Situation, settings: ControlSettings) -> np.ndarray:
@@ -115,34 +128,21 @@ class StationarySolver:
             blocks[1:, nx : self._head] = blocks[1:, :nx] @ now.regulator.gain.T
         return blocks
 
-    def _solve(
-        self, now: Situation, blocks: np.ndarray, iterations: int, budget: float
-    ) -> tuple[Outcome, np.ndarray]:
+    def _solve(self, now: Situation, blocks: np.ndarray, iterations: int, budget: float) -> Outcome:
         optimizer, began, head = self._optimizer, time.monotonic(), self._head
         optimizer.blocks[:] = blocks
         optimizer.blocks[:, :head] += self._at_rest
         if self._regional:  # a tuned effort in the goal's own region would move the goal
             optimizer.blocks[0, head : head + now.regulator.gain.size] = now.regulator.gain.ravel()
-        options = {"tolerance": TOLERANCE, "fixed_blocks": (0,) if self._regional else ()}
+        solve = partial(optimizer.solve, tolerance=TOLERANCE, fixed_blocks=(0,) * self._regional)
         # One iteration is made whatever the budget, or a slow host would never tune at all.
-        solution = optimizer.solve(max_iterations=1, **options)  # type: ignore[arg-type]
+        solution = solve(max_iterations=1)
         made, spent = 1, time.monotonic() - began
         if solution.status is Status.MAX_ITERATIONS and iterations > 1 and 2 * spent < budget:
-            left = budget - 2 * spent
-            solution = optimizer.solve(max_iterations=iterations - 1, time_budget=left, **options)  # type: ignore[arg-type]
+            solution = solve(max_iterations=iterations - 1, time_budget=budget - 2 * spent)
             made += solution.iterations
-        blocks = solution.policy.blocks
-        blocks[:, :head] -= self._at_rest
-        return Outcome(solution.status, made, solution.cost, time.monotonic() - began), blocks
-
-    def _adopt(self, now: Situation, first: np.ndarray, iterations: int, budget: float) -> Outcome:
-        outcome, blocks = self._solve(now, first, iterations, budget)
-        if outcome.status is not Status.NOT_FINITE:
-            self._blocks, self._reference, self._state = blocks, self._moving, now.state
-        return outcome
-
-
-def _opposed(count: int, size: int) -> np.ndarray:
-    """Fixed standard normal draws in opposite pairs, so that they favour no direction."""
-    half = np.random.default_rng(0).standard_normal(((count + 1) // 2, size))
-    return np.vstack([half, -half])[:count]
+        if solution.status is not Status.NOT_FINITE:
+            self._blocks, self._state = solution.policy.blocks, now.state
+            self._blocks[:, :head] -= self._at_rest
+            self._reference = now.references[0, :head]
+        return Outcome(solution.status, made, solution.cost, time.monotonic() - began)
