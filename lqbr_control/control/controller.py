@@ -224,6 +224,8 @@ class Controller:
     def supervise(self, now: float) -> bool:
         """Call every few periods. Return whether `report` is new, because states have stopped."""
         if now < self._heard:  # this clock was reset
+            if self._simulated:  # its clock can come before its first state
+                self._jump(now - self._heard)
             self._heard = self._commanded = -math.inf
         if self.mode not in COMMANDING or now - self._heard <= self._timeout:
             return False
