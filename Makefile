@@ -1,7 +1,9 @@
 UV := .tools/bin/uv
 SYNC := UV_PYTHON_DOWNLOADS=never $(UV) sync --frozen --inexact --extra ros
 
-.PHONY: setup demo test lint bench
+CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
+
+.PHONY: setup demo test lint bench gazebo test-gazebo test-hosts test-install
 
 $(UV):
 	python3 -m venv .tools
@@ -16,6 +18,14 @@ demo: $(UV)
 
 test: setup
 	.venv/bin/python -m pytest
+
+gazebo: setup
+	@test -n "$(CONDA)" || { echo "Gazebo comes from conda-forge: install micromamba."; exit 2; }
+	.venv/bin/python -m lqbr_control.simulation.gazebo.install | xargs -r $(CONDA) create --yes --quiet
+
+test-gazebo: export LQBR_REQUIRE_GAZEBO := 1
+test-gazebo test-hosts test-install: test-%: setup
+	.venv/bin/python -m pytest -rsP test/$*
 
 lint: setup
 	.venv/bin/ruff check .

@@ -4,6 +4,7 @@ from setuptools import find_packages, setup
 
 PACKAGE = "lqbr_control"
 MESSAGES = ["sensor", "std", "trajectory", "geometry", "diagnostic"]
+SHARED = ["config", "config/ros2_control", "launch", "urdf"]
 
 setup(
     name=PACKAGE,
@@ -12,7 +13,7 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
         (f"share/{PACKAGE}", ["package.xml"]),
-        *((f"share/{PACKAGE}/{name}", glob(f"{name}/*.*")) for name in ("config", "urdf")),
+        *((f"share/{PACKAGE}/{name}", glob(f"{name}/*.*")) for name in SHARED),
     ],
     install_requires=[
         "casadi>=3.6.5",
@@ -32,6 +33,7 @@ setup(
     extras_require={
         # On a robot, rclpy and the messages come from the ROS install instead.
         "ros": ["ros-rclpy[fastrtps]", "ros-std-srvs", *(f"ros-{name}-msgs" for name in MESSAGES)],
+        "test": ["pytest"],  # which tells colcon how to run the tests
     },
     entry_points={
         "console_scripts": [

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shlex
 from pathlib import Path
 
 import platformdirs
@@ -29,7 +30,7 @@ def find_gazebo() -> Path:
 
 
 def gazebo_environment(prefix: Path) -> dict[str, str]:
-    """On this computer only, and apart from any other Gazebo, unless the user has said otherwise."""
+    """On this computer only, and apart from any other Gazebo, unless the user says otherwise."""
     private = {"GZ_IP": "127.0.0.1", "GZ_PARTITION": f"lqbr_{secrets.token_hex(4)}"}
     kept = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN)}
     activated = {
@@ -41,5 +42,8 @@ def gazebo_environment(prefix: Path) -> dict[str, str]:
     return private | kept | activated
 
 
-if __name__ == "__main__":  # the arguments of `micromamba create`, for the Makefile
-    print(f"-p {gazebo_prefix()} -c conda-forge {PACKAGES}")
+if __name__ == "__main__":  # for the Makefile: what `micromamba create` needs, if anything
+    try:
+        find_gazebo()
+    except ConfigError:
+        print(shlex.join(["-p", str(gazebo_prefix()), "-c", "conda-forge", *PACKAGES.split()]))

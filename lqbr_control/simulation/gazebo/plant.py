@@ -33,14 +33,13 @@ class GazeboPlant(SimulatedPlant):
         weight = robot.tree.inverse_dynamics(q, rest, rest, ca.SX(robot.gravity))
         self._weight = ca.Function("weight", [q], [weight])
         self.environment = gazebo_environment(prefix)
-        with contextlib.ExitStack() as self._cleanup:
-            folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="lqbr")))
+        with contextlib.ExitStack() as self._cleanup, tempfile.TemporaryDirectory() as folder:
             self._log = self._cleanup.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
             self._link, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
             self._cleanup.enter_context(self._link).settimeout(PATIENCE)
             with far_end:
                 script = [prefix / "bin/python", "-I", server.__file__, far_end.fileno()]
-                task = self._write_task(folder, view)
+                task = self._write_task(Path(folder), view)
                 self.server = self._spawn([*script, task], far_end.fileno())
             self._start_over()
             self._receive()

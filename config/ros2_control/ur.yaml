@@ -1,0 +1,21 @@
+# A Universal Robots e-Series arm under ur_robot_driver: see ur_controllers.yaml.
+# Tried against a simulated drive only, never on the robot. URSim ignores torque commands.
+/**:
+  ros__parameters:
+    robot:
+      urdf: ""  # the driver's robot_description topic
+      joints: [shoulder_pan_joint, shoulder_lift_joint, elbow_joint,
+               wrist_1_joint, wrist_2_joint, wrist_3_joint]
+      adds_gravity: true
+      # The URDF has no motors. These are guesses for a UR5e, on the low side.
+      rotor_inertia: [0.8, 0.8, 0.8, 0.1, 0.1, 0.1]
+      delay: 0.004
+    limits: {effort_rate: 800.0, velocity: 1.0}
+    cost: {position: 100.0, velocity: 1.0, effort: 0.01}
+    mpc: {rate: 125}
+    controller: {rate: 500, tracking_error: 0.2}
+    drive:
+      command_topic: forward_effort_controller/commands
+      forward_controller: forward_effort_controller
+      stop_controller: joint_trajectory_controller
+    simulation: {start: [0.0, -1.0, 1.2, -0.5, 0.3, 0.0]}

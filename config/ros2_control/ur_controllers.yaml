@@ -1,0 +1,25 @@
+# The ros2_control side of ur.yaml. Read against ur_robot_driver's main branch of July 2026, and
+# never run on the robot. Torque control needs PolyScope 5.25.1 or 10.12.1.
+# That driver already loads these two controllers, so start it as usual and then:
+#   ros2 control switch_controllers --deactivate joint_trajectory_controller --activate forward_effort_controller
+# For a controllers_file of your own, these are the entries that matter.
+controller_manager:
+  ros__parameters:
+    update_rate: 500
+    forward_effort_controller:
+      type: forward_command_controller/ForwardCommandController
+    joint_trajectory_controller:
+      type: joint_trajectory_controller/JointTrajectoryController
+
+forward_effort_controller:
+  ros__parameters:
+    joints: [shoulder_pan_joint, shoulder_lift_joint, elbow_joint,
+             wrist_1_joint, wrist_2_joint, wrist_3_joint]
+    interface_name: effort
+
+joint_trajectory_controller:
+  ros__parameters:
+    joints: [shoulder_pan_joint, shoulder_lift_joint, elbow_joint,
+             wrist_1_joint, wrist_2_joint, wrist_3_joint]
+    command_interfaces: [position]
+    state_interfaces: [position, velocity]

@@ -1,0 +1,82 @@
+"""The policy server on a workstation, across a bad network."""
+
+import os
+import signal
+
+import numpy as np
+import pytest
+from support.scenarios import configured
+from support.system import System
+from support.tracking import begin_sweep, sweep_error
+from two_hosts import ROBOT, WORKSTATION, two_hosts
+
+from lqbr_control.control.report import Mode
+from lqbr_control.ros import supervisor
+from lqbr_control.ros.processes import Process
+
+DELAY, LOSS, PARTITION = 0.02, 0.1, 2.0  # s and a share, each way; s
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="network namespaces need root")
+def test_the_arm_tracks_across_a_bad_link_and_recovers_from_a_partition(tmp_path, monkeypatch):
+    robot, config = configured("arm")
+    with System(robot, config, tmp_path) as system:
+        system.arm()
+        alone = sweep_error(system)
+
+    environment = supervisor.private_environment()
+    monkeypatch.setattr(
+        supervisor, "private_environment", lambda: environment | {"ROS_STATIC_PEERS": WORKSTATION}
+    )
+    with (
+        two_hosts(tmp_path, DELAY, LOSS) as (on_workstation, link),
+        System(robot, config, tmp_path, without=["policy_server"]) as system,
+    ):
+        # The robot's clock began a moment ago. This one gives the date.
+        command = [w.replace("time:=true", "time:=false") for w in system.commands["policy_server"]]
+        system.children["policy_server"] = supervisor.spawn(
+            Process("policy_server", on_workstation + command),
+            environment | {"ROS_STATIC_PEERS": ROBOT},
+        )
+        system.arm()
+        apart = sweep_error(system)
+        print(f"RMS error: {alone:.5f} rad on one host, {apart:.5f} on two. {system.faults}")
+
+        start = begin_sweep(system)
+        system.run(0.5)
+        link.send_signal(signal.SIGUSR1)
+        cut = system.position
+        system.run(PARTITION)
+        assert system.mode is Mode.HOLDING
+        assert np.abs(system.velocity).max() < 0.01
+        print(f"It stopped {np.abs(system.position - cut).max():.3f} rad after the cut.")
+        link.send_signal(signal.SIGUSR2)
+        system.wait(lambda: system.mode is Mode.ACTIVE)
+        system.go_to(start)
+        system.wait(lambda: np.abs(system.position - start).max() < 0.005)
+
+        positions, velocities = (np.array([s[i] for s in system.states]) for i in (1, 2))
+        assert ((robot.lower < positions) & (positions < robot.upper)).all()
+        assert (np.abs(velocities) < robot.velocity_limit).all()
+    assert apart < 0.005
+
+
+def test_two_robots_in_one_domain_do_not_interfere(tmp_path, monkeypatch):
+    environment = supervisor.private_environment()
+    monkeypatch.setattr(supervisor, "private_environment", lambda: environment)
+    robot, config = configured("pendulum", {"controller.rate": 200, "mpc.rate": 50})
+    (tmp_path / "other").mkdir()
+    with System(robot, config, tmp_path) as one, System(robot, config, tmp_path / "other") as other:
+        one.arm()
+        assert other.wait(lambda: other.mode is Mode.DISARMED)
+        other.arm()
+        held, target = other.position, one.position - 0.2
+        assert one.set("controller", {"limits.effort_rate": 500.0}).successful
+        one.go_to(target)
+        one.wait(lambda: np.abs(one.position - target).max() < 0.02)
+        assert one.trigger("controller/emergency_stop").success
+        one.wait(lambda: one.faults)
+        other.run(0.5)
+        assert other.mode is Mode.ACTIVE
+        assert not other.faults
+        np.testing.assert_allclose(other.position, held, atol=0.005)
