@@ -8,6 +8,7 @@ import math
 import time
 from functools import partial
 
+import casadi as ca
 import numpy as np
 
 from lqbr_control.control.objective import Objective, Situation
@@ -15,6 +16,7 @@ from lqbr_control.control.settings import ControlSettings
 from lqbr_control.descent.status import Status
 from lqbr_control.errors import ConfigError, ProblemError
 from lqbr_control.kernels.kernel import padded
+from lqbr_control.models.plant import Plant
 from lqbr_control.models.robot import per_joint
 from lqbr_control.optimize.gradient.first_policy import lqbr_policy
 from lqbr_control.optimize.gradient.optimizer import Optimizer
@@ -24,6 +26,7 @@ from lqbr_control.policies.policy import Policy, Structure
 
 TOLERANCE = 1e-4
 FRESH_ITERATIONS = 5
+SEEN_DECAY = 4.0  # time constants in a horizon: a slower mode is not charged in full
 REGION_SPACING = 2.0  # spreads from the goal to the centres of a local policy's other regions
 
 
@@ -49,10 +52,13 @@ class StationarySolver:
         self._blocks = np.zeros((own.regions if self._regional else 1, structure.block.numel()))
         self._reference, self._state = np.zeros(self._head), np.zeros(nx)
         self._optimizer = self._build(settings)
+        self._loop = _loop_matrix(objective.plant, structure) if structure.memory.numel() else None
 
     def retune(self, settings: ControlSettings) -> None:
         if settings.mpc.horizon != self._settings.mpc.horizon:
             self._optimizer = self._build(settings)
+        if self._loop is not None and settings.cost != self._settings.cost:
+            self._blocks[:] = 0.0  # design afresh, since tuning may not slow the loop
         self._settings = settings
 
     def candidate(self, now: Situation, settings: ControlSettings) -> np.ndarray:
@@ -135,6 +141,7 @@ class StationarySolver:
         if self._regional:  # a tuned effort in the goal's own region would move the goal
             optimizer.blocks[0, head : head + now.regulator.gain.size] = now.regulator.gain.ravel()
         solve = partial(optimizer.solve, tolerance=TOLERANCE, fixed_blocks=(0,) * self._regional)
+        before = optimizer.blocks.copy()
         # One iteration is made whatever the budget, or a slow host would never tune at all.
         solution = solve(max_iterations=1)
         made, spent = 1, time.monotonic() - began
@@ -143,6 +150,28 @@ class StationarySolver:
             made += solution.iterations
         if solution.status is not Status.NOT_FINITE:
             self._blocks, self._state = solution.policy.blocks, now.state
+            if self._slows(before[0], self._blocks[0], now):
+                self._blocks = before
             self._blocks[:, :head] -= self._at_rest
             self._reference = now.references[0, :head]
         return Outcome(solution.status, made, solution.cost, time.monotonic() - began)
+
+    def _slows(self, old: np.ndarray, new: np.ndarray, now: Situation) -> bool:
+        """The end cost ignores a policy's memory, so tuning could hide a growing mode in it."""
+        if self._loop is None:
+            return False
+        goal = old[: len(now.state)]
+        before, after = (
+            np.abs(np.linalg.eigvals(self._loop(goal, block, now.parameters).full())).max()
+            for block in (old, new)
+        )
+        return bool(after > max(before, math.exp(-SEEN_DECAY / self._settings.mpc.horizon)))
+
+
+def _loop_matrix(plant: Plant, structure: Structure) -> ca.Function:
+    """From (x, block, parameters): the closed loop's Jacobian in (x, memory), at empty memory."""
+    ahead = ca.substitute(plant.next_state, plant.u, structure.control)
+    state, memory = ca.vertcat(plant.x, structure.memory), structure.memory
+    matrix = ca.jacobian(ca.vertcat(ahead, structure.next_memory), state)
+    matrix = ca.substitute(matrix, memory, ca.SX.zeros(memory.numel()))
+    return ca.Function("loop", [plant.x, structure.block, plant.parameters.symbol], [matrix])

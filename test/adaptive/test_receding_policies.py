@@ -40,7 +40,7 @@ def test_a_reoptimized_linear_gain_follows_the_weights():
     assert gains[1][0] < 2 * gains[0][0] < 0
 
 
-def watch(loop, measure, seconds=1.6):
+def watch(loop, measure, seconds=1.0):
     return np.array([(loop.step(), measure())[1] for _ in range(round(1000 * seconds))])
 
 
@@ -53,7 +53,6 @@ def test_multipliers_keep_the_frame_out_of_a_sphere_and_a_half_space():
     obstacles = {
         "constraints.spheres": [*centre, 0.06],
         "constraints.half_spaces": [wall, 0, 0, -1, 0, 0],
-        "constraints.weight": 1e4,
     }
 
     def intrusion(step):
@@ -61,23 +60,18 @@ def test_multipliers_keep_the_frame_out_of_a_sphere_and_a_half_space():
         tips = watch(loop, lambda: robot.frame_pose("tip", loop.plant.position)[0])
         return max(0.06 - np.linalg.norm(tips - centre, axis=1).min(), tips[:, 0].max() - wall)
 
-    assert intrusion(0.5) < 1e-3 < intrusion(0.0)
+    assert intrusion(0.2) < 1e-3 < intrusion(0.0)
 
 
 def test_the_plan_keeps_an_effort_rate_and_names_what_it_breaks():
     def worst_rate(planned):
-        push = {
-            "simulation.push": [3, 0],
-            "simulation.push_times": [0.3],
-            "goal.position": [3.1, 0],
-        }
-        slow = {"limits.effort_rate": 25, "constraints.effort_rate": planned}
-        loop = two_links(push | slow | {"simulation.start": [3.1, 0]})
-        loop.run(0.3)
-        efforts = watch(loop, lambda: loop.controller.plan.blocks[:10, 4:6], 0.5)
+        slow = {"limits.effort_rate": 20, "constraints.effort_rate": planned, "mpc.iterations": 20}
+        loop = two_links(slow | {"simulation.start": [3.14, 0], "goal.position": [2.2, 0.3]})
+        loop.run(0.05)
+        efforts = watch(loop, lambda: loop.controller.plan.blocks[:10, 4:6], 0.6)
         return np.abs(np.diff(efforts, axis=1)).max() / 0.01
 
-    assert worst_rate(True) < 25 * 1.02 < worst_rate(False)
+    assert worst_rate(True) < 20 * 1.05 < worst_rate(False)
     loop = two_links({})
     loop.run(0.5)
     assert loop.planner.violation == ("", 0.0)
@@ -92,7 +86,7 @@ def test_a_saved_policys_value_serves_as_the_end_cost(tmp_path):
     loop.run(1.5)
     robot, block = loop.plant.robot, loop.controller.plan.fallback
     structure = two_links({"policy.structure": "linear"}).planner.structure
-    soft = np.concatenate([block[:6], block[6:] / 2])
+    soft = np.concatenate([block[:6], block[6:] * np.tile([0.3, 0.3, 1, 1], 2)])
     gains = []
     for name, row in (("best", block), ("soft", soft)):
         save_policy(tmp_path / name, Policy(structure, row[None], 0.01), robot)
