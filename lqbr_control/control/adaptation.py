@@ -42,7 +42,7 @@ class Adaptation:
         self.revision, self._revised = 0, u.start.copy()
         self.weights = np.full(count, 1 / count)
         self._ranges = Ranges(u.lower, u.upper, u.deviation, u.payload_count, float(u.reach))
-        self._belief = Belief(*map(np.zeros, (n, (n, n), 4, (3, n), (n, n))))
+        self._belief = Belief(*(np.zeros(shape) for shape in ([n], [n, n], [4], [3, n], [n, n])))
         thetas = np.vstack([u.start, u.at(even_shares(size - 1, n))])
         self._bank = Bank(thetas, *map(np.zeros, (size, size, size + robot.nq)))
         # Opposite pairs of corners, so that the models' mean is the estimate.

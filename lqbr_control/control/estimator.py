@@ -176,5 +176,5 @@ class Estimator:
             pairs = [
                 (i, names.index(n)) for i, n in enumerate(self.robot.joint_names) if n in names
             ]
-            self._layouts[names] = tuple(np.transpose(pairs)) if pairs else None  # type: ignore[assignment]
+            self._layouts[names] = tuple(np.transpose(pairs)) if pairs else None
         return self._layouts[names]

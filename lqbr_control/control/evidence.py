@@ -85,9 +85,9 @@ def build_evidence(robot: Robot, uncertainty: Uncertainty) -> Evidence:
     kernel = Kernel("identification", ports, list(map(rows, outputs)), width=1)
     place = d.parameters.span("loop_delay").start
     known = np.array([uncertainty.nominal[place], uncertainty.highest[place], 0.0])
-    sizes = 1 + nq, 3 * nq + 2, 2 * nu, nq, (nq, count), nq, 1
+    shapes = [1 + nq], [3 * nq + 2], [2 * nu], [nq], [nq, count], [nq], [1]
     delay_place = count - 1 if place in uncertainty.places else -1
-    return Evidence(kernel.address, delay_place, known, *map(np.zeros, sizes))
+    return Evidence(kernel.address, delay_place, known, *(np.zeros(s) for s in shapes))
 
 
 def tune_evidence(e: Evidence, robot: Robot, settings: ControlSettings, period: float) -> None:

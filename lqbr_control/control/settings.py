@@ -1,6 +1,7 @@
 """The sections of a configuration that control reads."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from lqbr_control.models.integrators import Integrator
 from lqbr_control.models.settings import RobotSettings, UncertainSettings
@@ -8,7 +9,7 @@ from lqbr_control.policies.recipe import MAX_MEMORY, STRUCTURES
 from lqbr_control.setting import Names, Numbers, live, section, setting
 
 POLICY_SERVER, CONTROLLER, STATE_ESTIMATOR = "policy_server", "controller", "state_estimator"
-WEIGHT = {"least": 0.0, "most": 1e9}
+WEIGHT: dict[str, Any] = {"least": 0.0, "most": 1e9}
 
 
 @dataclass(frozen=True)
