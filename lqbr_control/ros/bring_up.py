@@ -30,8 +30,8 @@ class Managed:
 
     def __init__(self, node: Node, name: str) -> None:
         self._node, self.name = node, name
-        self._get = node.create_client(GetState, f"{name}/get_state")
-        self._change = node.create_client(ChangeState, f"{name}/change_state")
+        self._get: Any = node.create_client(GetState, f"{name}/get_state")
+        self._change: Any = node.create_client(ChangeState, f"{name}/change_state")
 
     def state(self) -> int:
         """Waits for as long as the node is starting or compiling."""
@@ -69,7 +69,7 @@ def bring_up(node: Node, names: Sequence[str], await_description: bool) -> None:
 
 
 def _await_description(node: Node) -> None:
-    arrived = rclpy.Future()
+    arrived: rclpy.Future = rclpy.Future()
     latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
     node.create_subscription(String, "robot_description", arrived.set_result, latched)
     rclpy.spin_until_future_complete(node, arrived)

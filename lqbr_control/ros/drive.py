@@ -60,7 +60,8 @@ class JointOrderCheck:
         self._answered = -math.inf
         self._pending: Any = None
         if self._peer:
-            self._client = node.create_client(GetParameters, f"{self._peer}/get_parameters")
+            service = f"{self._peer}/get_parameters"
+            self._client: Any = node.create_client(GetParameters, service)
             node.on_stop(lambda: node.destroy_client(self._client))
             node.every(0.5, self._ask)
 

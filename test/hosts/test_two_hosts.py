@@ -15,11 +15,12 @@ from lqbr_control.ros import supervisor
 from lqbr_control.ros.processes import Process
 
 DELAY, LOSS, PARTITION = 0.02, 0.1, 2.0  # s and a share, each way; s
+FOR_A_BAD_LINK = {"mpc.dt": 0.02, "mpc.horizon": 25, "mpc.lifetime": 0.2}
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="network namespaces need root")
 def test_the_arm_tracks_across_a_bad_link_and_recovers_from_a_partition(tmp_path, monkeypatch):
-    robot, config = configured("arm")
+    robot, config = configured("arm", FOR_A_BAD_LINK)
     with System(robot, config, tmp_path) as system:
         system.arm()
         alone = sweep_error(system)

@@ -15,6 +15,8 @@ from lqbr_control.ros.processes import Process
 
 ROBOT, WORKSTATION = "10.77.0.1", "10.77.0.2"
 CLONE_NEWNET, TUNSETIFF, TUN_WITHOUT_HEADER = 0x40000000, 0x400454CA, 0x1001
+# As the manual says. By default, the remains of lost plans block all others for 30 s.
+REASSEMBLY = {"ipfrag_time": 1, "ipfrag_high_thresh": 2**25}
 LIBC = ctypes.CDLL(None, use_errno=True)
 
 
@@ -32,6 +34,8 @@ def _new_host(stack, address):
     fcntl.ioctl(device, TUNSETIFF, struct.pack("16sH22x", b"wire", TUN_WITHOUT_HEADER))
     commands = f"link set lo up\naddress add {address}/30 dev wire\nlink set wire up\n"
     subprocess.run(["ip", "-batch", "-"], input=commands, text=True, check=True)
+    for name, value in REASSEMBLY.items():  # each namespace has its own
+        Path("/proc/sys/net/ipv4", name).write_text(str(value))
     return namespace, device
 
 

@@ -87,6 +87,9 @@ def test_colcon_builds_and_the_nodes_pass_on_jazzy_with_the_systems_pinocchio(ru
     assert (numpy[:4], pinocchio[0]) == ("1.26", "3")
     assert Path(path).is_relative_to(tmp_path / "system")
     assert_settles(run, *in_workspace(f"{sourced} {prefix}/lib/lqbr_control/lqbr demo"))
+    exported = "export PYTHONPATH=$(echo $VIRTUAL_ENV/lib/python3*/site-packages):$PYTHONPATH &&"
+    as_launch = "from lqbr_control.ros.launch_arguments import resolve; resolve('mujoco', {})"
+    run(*in_workspace(f"{sourced} {exported} ../system/bin/python -c"), as_launch)
 
     options = "--return-code-on-test-failure --event-handlers console_direct+"
     output = run(*SANDBOX, *in_workspace(f"colcon test {options} --pytest-args test/nodes"))

@@ -10,6 +10,7 @@ import socket
 import struct
 import sys
 import time
+from collections.abc import Sequence
 from typing import Any
 
 READY, PAUSED, RESET = range(3)
@@ -17,7 +18,7 @@ BRAKED = -1  # in place of a model
 PAUSED_PERIOD = 0.02  # s
 
 
-def send(link: socket.socket, numbers: list[float]) -> None:
+def send(link: socket.socket, numbers: Sequence[float]) -> None:
     link.send(struct.pack(f"{len(numbers)}d", *numbers))
 
 
@@ -29,6 +30,8 @@ def receive(link: socket.socket) -> tuple[float, ...]:
 
 class Stepper:
     """One of the world's models is the robot at any time. The first is the one that is drawn."""
+
+    _stepped: bool
 
     def __init__(self, sim: Any, link: socket.socket, task: dict[str, Any]) -> None:
         self._sim, self._link, self._task = sim, link, task
