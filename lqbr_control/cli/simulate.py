@@ -36,13 +36,15 @@ def run(arguments: argparse.Namespace) -> Report:
         from lqbr_control.cli.page.run import write_run_page
 
         write_run_page(arguments.report, recording, verdict)
-    estimates = {"disturbance": loop.controller.report.disturbance} | loop.planner.estimates
+    estimates = {"disturbance": loop.controller.report.disturbance} | (
+        loop.planner.estimates if loop.planning else {}
+    )
     values = dataclasses.asdict(verdict) | {
         "iteration_us": loop.iteration_us,
         "estimates": estimates,
     }
     text = common.describe(verdict, robot)
-    for key, value in loop.planner.estimated_settings().items():
+    for key, value in loop.planner.estimated_settings().items() if loop.planning else ():
         numbers = value if isinstance(value, list) else [value]
         text += f"\nEstimated {key}: {', '.join(f'{number:.4g}' for number in numbers)}"
     if loop.iteration_us is not None:

@@ -31,6 +31,7 @@ USUAL_STARTS, LOCAL_STARTS = 64, 2000
 NEAR = 0.1  # rad or m: the least spread, and all that a balancing robot's stationary policy gets
 PATH_SPREAD = 0.02  # about the start of a time-varying policy
 PATH_ITERATIONS = 20
+PATH_EFFORT = 0.7  # of the limits: a knot that is saturated has no feedback
 
 
 class Offline:
@@ -77,6 +78,8 @@ class Offline:
             replace(rule, lower=bounds.lower, upper=bounds.upper)
             for rule, bounds in zip(*map(constraints.joint_limits, (robot, tight)), strict=True)
         ] + obstacles(robot, config)
+        if structure == "time_varying":
+            rules.append(constraints.effort_limits(plant, PATH_EFFORT * limits.effort))
         if config.constraints.effort_rate:
             plant = wrappers.with_input_memory(plant, effort)
             rules.append(constraints.effort_rate_limits(plant, limits.effort_rate))
@@ -108,11 +111,12 @@ class Offline:
     def optimize(
         self, problem: gradient.Problem, progress: Callable[[gradient.Progress], None]
     ) -> gradient.Solution:
+        options = self._options
         if self.recipe.structure == "time_varying":
-            first = self._path_policy()
+            first, options["fixed_blocks"] = self._path_policy(), (self._horizon - 1,)
         else:
             first = gradient.robot_policy(problem, self._robot, self.recipe, self.goal)
-        return gradient.optimize_policy(problem, first, progress=progress, **self._options)
+        return gradient.optimize_policy(problem, first, progress=progress, **options)
 
     def compare(self, progress: Callable[[gradient.Progress], None]) -> list[gradient.Comparison]:
         """The usual stationary structures, and the configured one, on the same starts."""
@@ -182,13 +186,14 @@ class Offline:
             regulator=regulator,
             parameters=self._parameters,
             weights=self._weights,
-            limit=self._limits.effort,
+            limit=PATH_EFFORT * self._limits.effort,
             models=self._parameters[None],
             model_weights=np.ones(1),
         )
         solver.search(now)
         blocks = []
-        for _ in range(self._horizon):
+        for _ in range(self._horizon - 1):
             blocks.append(solver.blocks(1)[0])
             solver.improve(now._replace(state=solver.path()[1, : len(now.state)]), 1.0, np.inf)
+        blocks.append(regulator.block)  # the last knot lasts for ever
         return Policy(build_structure(robot, mpc.dt, self.recipe), np.array(blocks), mpc.dt)

@@ -68,7 +68,7 @@ class StallGuard:
         self._last, self._until = math.inf, -math.inf
 
     def stalled(self, wall_time: float, longest: float) -> bool:
-        # Only one gap in a row counts: a slow simulator leaves one before every state.
+        # Only one gap in a row counts: a short timeout may leave one before every call.
         if wall_time - self._last > longest and self._last > self._until:
             self._until = wall_time + CATCH_UP_TIME
         self._last = wall_time

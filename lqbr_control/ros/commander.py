@@ -1,6 +1,7 @@
 """What the controller and the watchdog do alike: send commands, and report and outlast faults."""
 
 import threading
+import time
 
 from std_msgs.msg import String
 
@@ -8,6 +9,7 @@ from lqbr_control.config.recording import Recording
 from lqbr_control.control.controller import Controller
 from lqbr_control.control.report import COMMANDING, Mode
 from lqbr_control.control.track import Track
+from lqbr_control.control.watchdog import StallGuard
 from lqbr_control.errors import LqbrError
 from lqbr_control.ros import topics
 from lqbr_control.ros.drive import StopController, command_sender
@@ -27,10 +29,14 @@ class Commander:
         self._stop_controller = StopController(node, controller.fall_silent)
         self.recent = Track(DUMP_ROWS, len(self._report.numbers))
         self.last_fault = ""
-        self._released = False
+        self._released, self._stall = False, StallGuard()
         node.every(SUPERVISION_PERIOD, self._supervise)
         self._ramp = node.every(controller.period, self._supervise)  # while no state drives it
         self._ramp.cancel()
+
+    def stalled(self, wall_time: float) -> bool:
+        """Whether this process has only just woken, and must not act on what it believes."""
+        return self._stall.stalled(wall_time, self._controller.longest_silence)
 
     def publish(self) -> None:
         """Send the controller's new report; the command goes first."""
@@ -50,7 +56,7 @@ class Commander:
 
     def _supervise(self) -> None:
         controller = self._controller
-        if controller.supervise(self._node.now()):
+        if not self.stalled(time.monotonic()) and controller.supervise(self._node.now()):
             self.publish()
         releasing = controller.mode is Mode.RELEASING
         if releasing == self._ramp.is_canceled():

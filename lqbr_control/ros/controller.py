@@ -12,7 +12,6 @@ from lqbr_control.control.controller import Controller
 from lqbr_control.control.plan import PlanFormat
 from lqbr_control.control.report import COMMANDING, Mode, Report
 from lqbr_control.control.settings import CONTROLLER
-from lqbr_control.control.watchdog import StallGuard
 from lqbr_control.errors import ConfigError, PlanError
 from lqbr_control.policies.policy import structure_of
 from lqbr_control.ros import topics
@@ -43,7 +42,7 @@ class ControllerNode(LqbrNode):
 
     def start(self) -> None:
         self._commander = Commander(self, self.controller, topics.REPORT)
-        self._joint_order, self._stall = JointOrderCheck(self), StallGuard()
+        self._joint_order, self.stalled = JointOrderCheck(self), self._commander.stalled
         self._meter, self._refused_plans = TickMeter(), 0
         self._check_peers()
         self.every(0.2, self._check_peers)
@@ -63,10 +62,6 @@ class ControllerNode(LqbrNode):
 
     def wind_down(self) -> bool:
         return self._commander.wind_down()
-
-    def stalled(self, arrival: float) -> bool:
-        """Whether to ignore a state that arrived at this steady time."""
-        return self._stall.stalled(arrival, self.controller.longest_silence)
 
     def answer(self, arrival: float) -> None:
         """Send the new report, unless this process was stopped while it made it."""

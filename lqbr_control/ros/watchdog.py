@@ -8,7 +8,7 @@ from sensor_msgs.msg import JointState
 
 from lqbr_control.config.config import Config
 from lqbr_control.control.report import COMMANDING, Report
-from lqbr_control.control.watchdog import StallGuard, Watchdog
+from lqbr_control.control.watchdog import Watchdog
 from lqbr_control.ros import topics
 from lqbr_control.ros.commander import Commander
 from lqbr_control.ros.node import Diagnosis, LqbrNode
@@ -23,7 +23,6 @@ class WatchdogNode(LqbrNode):
 
     def start(self) -> None:
         self._commander = Commander(self, self.watchdog.holder, topics.TAKEOVER)
-        self._stall = StallGuard()
         self.listen(topics.REPORT, self._on_report, topics.LATEST)
         self.listen(self.config.drive.state_topic, self._on_state, topics.STATES, JointState)
 
@@ -46,7 +45,7 @@ class WatchdogNode(LqbrNode):
 
     def _on_state(self, message: JointState) -> None:
         now = self.now()
-        if self._stall.stalled(time.monotonic(), self.watchdog.holder.longest_silence):
+        if self._commander.stalled(time.monotonic()):
             return
         if self.watchdog.update(*topics.reading(message, now), now):
             self._commander.publish()

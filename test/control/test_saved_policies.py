@@ -34,8 +34,8 @@ def test_design_gives_the_riccati_gain_of_the_textbook_pendulum(capsys):
 
 
 def test_a_design_for_delay_and_spread_holds_where_the_nominal_one_does_not(capsys, tmp_path):
-    plant = [NEAR_UPRIGHT, "simulation.delay=0.045", "estimator.disturbance_bandwidth=0"]
-    robust = ["optimize.delay=0.04", "uncertain.actuator_gain=[0.8, 1.2]"]
+    plant = [NEAR_UPRIGHT, "simulation.delay=0.06", "estimator.disturbance_bandwidth=0"]
+    robust = ["optimize.delay=0.05", "uncertain.actuator_gain=[0.8, 1.2]"]
     settled = []
     for settings in ([], robust):
         lqbr(capsys, "design", "cartpole", "-o", tmp_path / "policy.json", settings=settings)
@@ -94,7 +94,7 @@ def test_compare_ranks_structures_against_full_state_feedback(capsys):
 
 
 def test_ctrl_c_saves_the_best_policy_so_far(tmp_path):
-    settings = "optimize={method: gradient_descent, iterations: 1000000, starts: 2000}"
+    settings = "optimize={method: gradient_descent, iterations: 1000000, starts: 5000, position_spread: 0.4}"
     command = [sys.executable, "-m", "lqbr_control.cli.main", "optimize", "cartpole", "--json"]
     command += ["-o", tmp_path / "p.json", "--set=policy.structure=linear", f"--set={settings}"]
     with subprocess.Popen(

@@ -23,46 +23,51 @@ def get_moving(system):
     system.wait(lambda: np.abs(system.velocity).min() > 0.48)
 
 
-def travel(system, seconds=1.0):
-    """How far any joint goes from now on, and how far in the last third of that time."""
-    began, position = system.time, system.position
-    system.run(seconds)
-    late = system.positions_since(began + seconds * 2 / 3)
-    return np.abs(system.positions_since(began) - position).max(), np.ptp(late, axis=0).max()
+def travel(system, began):
+    """How far any joint goes in the second from then, and how far in the last third of it."""
+    system.wait(lambda: system.time > began + 1.0)
+    path = system.positions_since(began)
+    return np.abs(path - path[0]).max(), np.ptp(path[-len(path) // 3 :], axis=0).max()
+
+
+def lose(system, name, how):
+    """Return how far the arm went, and how far at the end. A frozen node is woken on the way."""
+    get_moving(system)
+    system.takeovers.clear()
+    began, child = system.time, system.children[name]
+    child.send_signal(how)
+    if name == "policy_server":
+        system.wait(lambda: system.mode is Mode.HOLDING)
+    else:
+        takeover = system.wait(lambda: system.takeovers)[0][0] - system.last_commanded
+        print(f"{name} {how.name}: takeover after {takeover:.3f} s")
+        assert 0 < takeover <= 0.02
+        system.run(0.05)
+        child.send_signal(signal.SIGCONT)  # it must not fight the watchdog
+    return travel(system, began)
 
 
 @pytest.mark.parametrize("adds_gravity", [False, True])
 def test_the_arm_stops_and_stays_whichever_node_is_lost(tmp_path, adds_gravity):
     with arm_system(tmp_path, {"robot.adds_gravity": adds_gravity}, composed=False) as system:
+        system.arm()
         for name in ("controller", "state_estimator", "policy_server"):
             for how in (signal.SIGSTOP, signal.SIGKILL):
-                system.arm()
-                get_moving(system)
-                system.takeovers.clear()
-                with system.lost(name, how):
-                    distance, drift = travel(system)
-                    if name != "policy_server":
-                        takeover = system.takeovers[0][0] - system.report[0]
-                        print(f"{name} {how.name}: takeover after {takeover:.3f} s")
-                        assert 0 < takeover <= 0.02
-                    else:
-                        assert system.mode is Mode.HOLDING
+                distance, drift = lose(system, name, how)
                 print(f"{name} {how.name}: stopped within {distance:.3f} rad")
                 assert distance < 0.1
                 assert drift < 0.005
+                system.restart(name)
+                system.run(0.1)
                 if name == "policy_server":
                     system.wait(lambda: system.mode is Mode.ACTIVE)  # unaided
-                    system.run(1.5 if how == signal.SIGSTOP else 0.1)
                 else:
-                    system.wait(lambda: system.mode is Mode.SUPERSEDED)
-                    assert travel(system, 0.3)[0] < 0.005  # it does not fight the watchdog
-                assert system.diagnostics["plant"]["summary"] == "simulating"  # no trip
-        system.arm()
+                    system.arm()
         get_moving(system)
-        with system.lost("watchdog", signal.SIGKILL):
-            system.run(1.2)
+        system.children["watchdog"].kill()
+        system.run(1.2)
         assert system.mode is Mode.ACTIVE
-        assert system.diagnostics["plant"]["summary"] == "simulating"
+        assert system.diagnostics["plant"]["summary"] == "simulating"  # it never tripped
     dump = Recording.load(min(tmp_path.glob("lqbr_control/fault-*-watchdog.npz")))
     assert "the controller fell silent" in dump.faults[0]
     assert len(dump.tracks["reports"]) > 500
@@ -73,7 +78,7 @@ def test_without_the_watchdog_a_killed_controller_lets_the_arm_go(tmp_path):
         system.arm()
         get_moving(system)
         system.children["control_loop"].kill()
-        assert travel(system)[0] > 0.1
+        assert travel(system, system.time)[0] > 0.1
 
 
 def test_shutdown_stops_the_arm_and_leaves_no_torque_standing(tmp_path):
@@ -85,7 +90,7 @@ def test_shutdown_stops_the_arm_and_leaves_no_torque_standing(tmp_path):
         for _ in range(2):  # as under launch
             for name in ("policy_server", "control_loop", "watchdog"):
                 system.children[name].send_signal(signal.SIGINT)
-        assert travel(system)[0] < 0.1
+        assert travel(system, system.time)[0] < 0.1
         assert [system.children[name].wait() for name in ("control_loop", "watchdog")] == [0, 0]
         assert not commands[-1].any()
         assert not system.faults

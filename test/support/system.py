@@ -1,6 +1,5 @@
 """The real nodes in their own processes, and a node of the test's to talk to them."""
 
-import contextlib
 import os
 import signal
 import threading
@@ -58,13 +57,13 @@ class System:
             )
         node.declare_parameter("joints", joint_order or robot.actuated_names)
         self.states, self.faults, self.diagnostics, self.takeovers = [], [], {}, []
-        self.report = None
+        self.report, self.last_commanded = None, 0.0
         node.create_subscription(JointState, "joint_states", self._on_state, EVERYTHING)
         node.create_subscription(
             String, topics.FAULTS, lambda m: self.faults.append(m.data), topics.HISTORY
         )
         node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
-        self.listen(topics.REPORT, lambda numbers: setattr(self, "report", numbers))
+        self.listen(topics.REPORT, self._on_report)
         self.listen(topics.TAKEOVER, self.takeovers.append)
         self._executor, self._done = EventsExecutor(context=self._context), threading.Event()
         self._executor.add_node(node)
@@ -94,6 +93,11 @@ class System:
         self.states.append(
             (topics.seconds(message.header.stamp), message.position, message.velocity)
         )
+
+    def _on_report(self, numbers):
+        self.report = numbers
+        if self.mode is Mode.ACTIVE:
+            self.last_commanded = numbers[0]
 
     def _on_diagnostics(self, message):
         for status in message.status:
@@ -184,13 +188,7 @@ class System:
         goal = JointState(name=self.robot.joint_names, position=list(target))
         self.send("policy_server/joint_goal", goal)
 
-    @contextlib.contextmanager
-    def lost(self, name, how):
-        """Kill or freeze a process, and afterwards start or wake it."""
-        self.children[name].send_signal(how)
-        yield
-        if how == signal.SIGSTOP:
-            self.children[name].send_signal(signal.SIGCONT)
-        else:
-            self.children[name].wait()
-            self.start(name)
+    def restart(self, name):
+        self.children[name].kill()
+        self.children[name].wait()
+        self.start(name)
