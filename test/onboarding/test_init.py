@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import yaml
 from onboarding_parts import LIMIT, arm, limb, robot
-from support.robots import EXAMPLES, PANDA, PANDA_JOINTS, random_urdf
+from support.robots import PANDA, PANDA_JOINTS, UR5, random_urdf
 
 from lqbr_control.config.files import load_config, load_robot
 from lqbr_control.control.motion import SPEED_UP_TIME
@@ -19,8 +19,8 @@ def simulate(lqbr, config, **settings):
     return result.json
 
 
-def assert_reaches_a_goal(lqbr, config):
-    goal = np.array(load_config(config).simulation.start) + 0.3
+def assert_reaches_a_goal(lqbr, config, step=0.3):
+    goal = np.array(load_config(config).simulation.start) + step
     run = simulate(lqbr, config, goal_position=goal.tolist())
     assert run["settled"]
     np.testing.assert_allclose(run["final_position"], goal, atol=0.02)
@@ -39,8 +39,8 @@ def test_a_weak_motor_is_given_time(lqbr, initialized):
     assert_reaches_a_goal(lqbr, config)
 
 
-def test_a_light_arm_with_placeholder_limits_settles(lqbr, initialized):
-    assert_reaches_a_goal(lqbr, initialized(next(EXAMPLES.rglob("so100.urdf"))))
+def test_a_heavy_arm_lifts_itself_within_its_effort_rate(lqbr, initialized):
+    assert_reaches_a_goal(lqbr, initialized(UR5), step=-0.3)
 
 
 @pytest.mark.parametrize(
