@@ -6,7 +6,7 @@ PACKAGE = "lqbr_control"
 MESSAGES = ["sensor", "std", "trajectory", "geometry", "diagnostic"]
 SHARED = ["config", "config/ros2_control", "launch", "urdf"]
 
-setup(
+distribution = setup(
     name=PACKAGE,
     packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
     package_data={PACKAGE: ["py.typed", "cli/page/*.css", "cli/page/*.js"]},
@@ -47,3 +47,6 @@ setup(
         ],
     },
 )
+# colcon parses the repr of every attribute, which fails on the object made from pyproject.toml.
+for holder in (distribution, distribution.metadata):
+    holder.python_requires = str(holder.python_requires)
