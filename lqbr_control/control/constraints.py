@@ -50,7 +50,7 @@ class Constraints:
         weights["velocity_limit_penalty"] = own.limit * max(own.velocity)
         if self._limits_rate:  # as for a step in effort over one knot
             weights["effort_rate_bound_penalty"] = (
-                100 * own.limit * max(own.effort) * settings.mpc.dt**2
+                10 * own.limit * max(own.effort) * settings.mpc.dt**2
             )
         return weights
 

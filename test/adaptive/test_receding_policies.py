@@ -66,6 +66,7 @@ def test_multipliers_keep_the_frame_out_of_a_sphere_and_a_half_space():
 def test_the_plan_keeps_an_effort_rate_and_names_what_it_breaks():
     def worst_rate(planned):
         slow = {"limits.effort_rate": 20, "constraints.effort_rate": planned}
+        slow |= {"cost.limit": 1000, "mpc.iterations": 30}  # a new goal leaves multipliers no time
         loop = two_links(slow | {"simulation.start": [3.14, 0], "goal.position": [2.2, 0.3]})
         loop.run(0.05)
         efforts = watch(loop, lambda: loop.controller.plan.blocks[:10, 4:6], 0.6)
