@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lqbr_control.errors import PlanError
+from lqbr_control.models.loading import MAX_DELAY
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies.policy import Structure
 
@@ -43,6 +44,7 @@ class PlanFormat:
         self._fingerprint = int(hashlib.sha256(identity.encode()).hexdigest()[:12], 16)
         self._ends = np.cumsum([HEADER, len(parameters), nx, nx + robot.nu * (1 + nx)]).tolist()
         self._gain = parameters.span("actuator_gain")
+        self._delay = HEADER + parameters.span("loop_delay").start
 
     def pack(self, plan: Plan) -> np.ndarray:
         header = VERSION, self._fingerprint, plan.epoch, plan.start, plan.expiry, plan.dt
@@ -68,5 +70,7 @@ class PlanFormat:
             raise PlanError("The plan is malformed: its times do not fit its knots.")
         if not numbers[a:b][self._gain].min() > 0:
             raise PlanError("The plan is malformed: an actuator gain is not positive.")
+        if not 0 <= numbers[self._delay] <= MAX_DELAY:
+            raise PlanError(f"The plan is malformed: its delay is not from 0 to {MAX_DELAY:g} s.")
         blocks = numbers[d:].reshape(count, -1)
         return Plan(int(epoch), start, expiry, dt, numbers[a:b], numbers[b:c], numbers[c:d], blocks)

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from adaptive_cases import two_links
 
+from lqbr_control.control.plan import PlanFormat
 from lqbr_control.control.report import HEADER
+from lqbr_control.errors import PlanError
 
 
 def errors_from_truth(loop, ticks_ahead):
@@ -44,3 +46,13 @@ def test_unfiltered_positions_are_the_readings():
     loop.run(0.3)
     counts = loop.estimator.estimate[:2] / 0.001
     assert counts == pytest.approx(np.round(counts), abs=1e-6)
+
+
+def test_a_plan_with_a_delay_that_cannot_be_bridged_is_refused():
+    loop = two_links({})
+    loop.run(0.05)
+    robot, plan = loop.plant.robot, loop.controller.plan
+    robot.dynamics.parameters.assign(plan.parameters, loop_delay=1e9)
+    wire = PlanFormat(robot, loop.planner.structure)
+    with pytest.raises(PlanError, match="its delay"):
+        wire.unpack(wire.pack(plan))
