@@ -18,21 +18,27 @@ DELAY, LOSS, PARTITION = 0.02, 0.1, 2.0  # s and a share, each way; s
 FOR_A_BAD_LINK = {"mpc.dt": 0.02, "mpc.horizon": 25, "mpc.lifetime": 0.2}
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="network namespaces need root")
-def test_the_arm_tracks_across_a_bad_link_and_recovers_from_a_partition(tmp_path, monkeypatch):
-    robot, config = configured("arm", FOR_A_BAD_LINK)
-    with System(robot, config, tmp_path) as system:
-        system.arm()
-        alone = sweep_error(system)
+@pytest.fixture
+def network(tmp_path):
+    """For the first test only: Fast DDS lists a process's network interfaces once."""
+    if os.geteuid() != 0:
+        pytest.skip("network namespaces need root")
+    with two_hosts(tmp_path, DELAY, LOSS) as hosts:
+        yield hosts
 
+
+def test_the_arm_tracks_across_a_bad_link_and_survives_a_partition(network, tmp_path, monkeypatch):
+    robot, config = configured("arm", FOR_A_BAD_LINK)
     environment = supervisor.private_environment()
     monkeypatch.setattr(
         supervisor, "private_environment", lambda: environment | {"ROS_STATIC_PEERS": WORKSTATION}
     )
-    with (
-        two_hosts(tmp_path, DELAY, LOSS) as (on_workstation, link),
-        System(robot, config, tmp_path, without=["policy_server"]) as system,
-    ):
+    on_workstation, link = network
+    with System(robot, config, tmp_path) as system:
+        system.arm()
+        alone = sweep_error(system)
+
+    with System(robot, config, tmp_path, without=["policy_server"]) as system:
         # The robot's clock began a moment ago. This one gives the date.
         command = [w.replace("time:=true", "time:=false") for w in system.commands["policy_server"]]
         system.children["policy_server"] = supervisor.spawn(

@@ -76,7 +76,9 @@ def test_colcon_builds_and_the_nodes_pass_on_jazzy_with_the_systems_pinocchio(ru
     run(UV, "pip", "install", "--python", "env", *wanted, *(f"ros-jazzy-{n}" for n in JAZZY))
 
     def in_workspace(script):
-        return "bash", "-c", f'. env/bin/activate && cd ws && {script} "$@"', "bash"
+        # conda-forge's Pinocchio needs its own C++ library, whichever wheel is imported first.
+        entered = "export LD_PRELOAD=$PWD/system/lib/libstdc++.so.6 && . env/bin/activate && cd ws"
+        return "bash", "-c", f'{entered} && {script} "$@"', "bash"
 
     run(*in_workspace("colcon build"))
     prefix, sourced = tmp_path / "ws/install/lqbr_control", ". install/setup.bash &&"
