@@ -107,6 +107,8 @@ class LqbrNode(LifecycleNode):
             self.now = (
                 (lambda: clock.now().nanoseconds * 1e-9) if simulated_time else time.monotonic
             )
+            # rclpy's first log scans every module, for longer than the watchdog would wait.
+            self.get_logger().info("Starting.")
             self.start()
             self.every(1.0, self._publish_diagnostics)
             self.active = True
