@@ -71,7 +71,9 @@ def test_the_arm_tracks_across_a_bad_link_and_survives_a_partition(network, tmp_
 def test_two_robots_in_one_domain_do_not_interfere(tmp_path, monkeypatch):
     environment = supervisor.private_environment()
     monkeypatch.setattr(supervisor, "private_environment", lambda: environment)
-    robot, config = configured("pendulum", {"controller.rate": 200, "mpc.rate": 50})
+    robot, config = configured(
+        "pendulum", {"controller.rate": 200, "mpc.rate": 50, "mpc.lifetime": 1.0}
+    )
     (tmp_path / "other").mkdir()
     with System(robot, config, tmp_path) as one, System(robot, config, tmp_path / "other") as other:
         one.arm()

@@ -55,11 +55,13 @@ class Launched(contextlib.AbstractContextManager):
         """It tries again when the command loses its race with discovery."""
         command = [*ROS2, group, verb, "--no-daemon", "--spin-time", "3", *words]
         options = {"env": self._environment, "capture_output": True, "text": True, "timeout": 40}
+        reason = "It never ended."
         for _ in range(5):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 if not (done := subprocess.run(command, **options)).returncode:
                     return done.stdout + done.stderr
-        pytest.fail(f"ros2 {group} {verb} failed. {self.output}")
+                reason = done.stderr
+        pytest.fail(f"ros2 {group} {verb} failed. {reason} {self.output}")
 
     def interrupt(self):
         self.child.send_signal(signal.SIGINT)

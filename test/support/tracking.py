@@ -12,7 +12,7 @@ def offset(time):
 
 
 def sweep(names, start):
-    message = JointTrajectory(joint_names=names)
+    message = JointTrajectory(joint_names=list(names))
     for time in np.linspace(0, DURATION, 17)[1:]:
         angle = np.pi * time / DURATION
         speed = round(4 * SIZE * np.pi / DURATION * np.sin(angle) ** 3 * np.cos(angle), 9)

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import signal
 import socket
 import subprocess
 import tempfile
@@ -113,6 +115,11 @@ class GazeboPlant(SimulatedPlant):
             pass_fds=descriptors,
             start_new_session=True,  # Ctrl-C is for the plant, which ends Gazebo in its turn
         )
-        self._cleanup.callback(child.wait)
-        self._cleanup.callback(child.kill)
+        self._cleanup.callback(_end, child)
         return child
+
+
+def _end(child: subprocess.Popen) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(child.pid, signal.SIGKILL)  # `gz` is a wrapper around the real program
+    child.wait()
