@@ -6,6 +6,9 @@
 import statistics
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
@@ -50,18 +53,23 @@ def carry_payload() -> dict[str, Any]:
 
 
 def cartpole_rates() -> dict[str, float]:
-    variants = {
-        "ours": lambda plant: swing_up.swings_up(plant, {}),
-        "told_the_true_model": lambda plant: swing_up.swings_up(plant, swing_up.told(plant)),
-        "not_robust": lambda plant: swing_up.swings_up(plant, {"mpc.models": 1}),
-        "not_adaptive": lambda plant: swing_up.swings_up(plant, {"adaptation.frozen": True}),
-        "peer": lambda plant: swing_up.swings_up(plant, {}, peer_loop),
-    }
     plants, rates = swing_up.plants(PLANTS, SEED), {}
-    for name, succeeds in variants.items():
-        rates[name] = statistics.fmean(map(succeeds, plants))
-        print(f"Cart-poles, {name}: {rates[name]:.1%}", file=sys.stderr, flush=True)
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        for variant in ("ours", "told_the_true_model", "not_robust", "not_adaptive", "peer"):
+            rates[variant] = statistics.fmean(pool.map(partial(_succeeds, variant), plants))
+            print(f"Cart-poles, {variant}: {rates[variant]:.1%}", file=sys.stderr, flush=True)
     return rates
+
+
+def _succeeds(variant: str, plant: Any) -> bool:
+    if variant == "peer":
+        return swing_up.swings_up(plant, {}, peer_loop)
+    changes = {
+        "told_the_true_model": swing_up.told(plant),
+        "not_robust": {"mpc.models": 1},
+        "not_adaptive": {"adaptation.frozen": True},
+    }
+    return swing_up.swings_up(plant, changes.get(variant, {}))
 
 
 def time_models(repeats: int = 300) -> dict[str, float]:

@@ -9,7 +9,8 @@ import lqbr_control
 
 PACKAGE = Path(lqbr_control.__file__).parent
 LAYERS = [
-    ["errors", "setting"],
+    ["errors"],
+    ["setting", "reading"],
     ["kernels"],
     ["models"],
     ["policies", "costs"],

@@ -95,7 +95,8 @@ def _table(rows: "list[Comparison]") -> Report:
     width = max(len(row.name) for row in rows)
     lines = [f"{'structure':{width}}        cost  over full state  parameters  stabilized"]
     for row in rows:
-        figures = f"{row.cost:10.5g}  {row.relative_cost:15.3f}  {row.parameters:10}  {row.stabilized:10.0%}"
+        figures = f"{row.cost:10.5g}  {row.relative_cost:15.3f}  "
+        figures += f"{row.parameters:10}  {row.stabilized:10.0%}"
         lines.append(f"{row.name:{width}}  {row.failure or figures}")
     structures = [{key: getattr(row, key) for key in keys} for row in rows]
     return Report({"structures": structures}, "\n".join(lines))

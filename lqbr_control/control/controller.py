@@ -45,7 +45,7 @@ class Controller:
     ) -> None:
         self.robot, self._simulated = robot, simulated
         self._saved = policy if isinstance(policy, Policy) else None
-        structure = policy and structure_of(policy)
+        structure = None if policy is None else structure_of(policy)
         self._law = ControlLaw(robot, structure, bool(settings.robot.adds_gravity))
         self._follower = Follower(self._law, structure, robot.dynamics.x) if structure else None
         self.parameters = self._law.inputs.parameters  # of the model, from the latest plan
@@ -143,7 +143,7 @@ class Controller:
             expiry=math.inf,
             dt=self._saved.dt,
             parameters=robot.dynamics.parameters.values(),
-            reference=self.report.state.copy(),
+            reference=np.zeros(2 * robot.nq),
             fallback=np.zeros(2 * robot.nq + robot.nu * (1 + 2 * robot.nq)),
             blocks=self._saved.blocks,
         )

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lqbr_control.control.limits import Limits
-from lqbr_control.control.motion import Motion
+from lqbr_control.control.motion import PEAK_ACCELERATION, PEAK_JERK, Motion
 from lqbr_control.control.reach import Reach
 from lqbr_control.control.settings import GoalSettings
 from lqbr_control.errors import ConfigError
@@ -12,6 +12,7 @@ from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot, per_joint
 
 SPEED_SHARE = 0.8  # of a velocity limit, which leaves room for feedback
+EFFORT_SHARE = 0.3  # of the limits on effort and its rate, which leaves room for gravity too
 
 
 class Goals:
@@ -67,4 +68,15 @@ class Goals:
         # How a swinging joint gets to its goal is for the optimizer to find.
         start[0, robot.swings], start[1:, robot.swings] = goal[robot.swings], 0.0
         speed = np.minimum(self._speed, SPEED_SHARE * self.limits.velocity)
-        self.motion = Motion.approach(time, start, goal, speed)
+        self.motion = Motion.approach(time, start, goal, speed, self._least_time(start[0], goal))
+
+    def _least_time(self, start: np.ndarray, goal: np.ndarray) -> float:
+        """For a heavy robot to make this move within its limits on effort and on effort rate."""
+        robot, limits, least = self._robot, self.limits, 1e-3
+        for position in (start, goal) if (goal != start).any() else ():
+            load = (
+                np.abs(robot.mass_matrix(position) @ (goal - start))[robot.actuated] / EFFORT_SHARE
+            )
+            by_effort = (PEAK_ACCELERATION * load / limits.effort).max() ** (1 / 2)
+            least = max(least, by_effort, (PEAK_JERK * load / limits.effort_rate).max() ** (1 / 3))
+        return least

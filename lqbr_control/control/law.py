@@ -36,25 +36,32 @@ class ControlLaw:
 
         estimate, source = add("estimate", 3 * nq), add("source")
         parameters = inputs.add("parameters", d.parameters.values())
-        bandwidth, limit = add("bandwidth"), add("effort_limit", nu)
-        response = 1 / (2 * bandwidth)  # s
+        most, limit, rate = add("bandwidth"), add("effort_limit", nu), add("effort_rate", nu)
         # The drive believes in the URDF's robot, whatever has been learned since.
         at_rest = d.inverse_dynamics(d.q, ca.SX.zeros(nq), ca.SX.zeros(nq))
         nominal = ca.substitute(at_rest, d.parameters.symbol, ca.SX(d.described()))
         by_drive = nominal if adds_gravity else ca.SX.zeros(nu)
 
         offset = difference(d.q, add("anchor", nq), robot.wraps)
+        bandwidth = _affordable(d, most, rate, offset)
         # Critically damped, and stiffer where a light joint's own damping would make it crawl.
-        hold = at_rest - _command_for(d, d.mass_matrix(d.q), bandwidth**2 * offset + d.v / response)
+        hold = at_rest - _command_for(
+            d, d.mass_matrix(d.q), bandwidth * (bandwidth * offset + 2 * d.v)
+        )
         hold -= d.selection.T @ (d.parameters["damping"] * offset) * bandwidth / 2
         fallback = add("fallback_effort", nu) + add("fallback_gain", nu, 2 * nq) @ d.state_error(
             add("fallback_state", 2 * nq)
         )
-        policy, next_memory = _policy(structure, d, inputs) if structure else (hold, ca.SX(0, 1))
+        reference = add("reference", 2 * nq)
+        advance = add("age") * reference[nq:]  # of the reference, since the plan's start
+        policy, next_memory = (
+            _policy(structure, d, inputs, advance) if structure else (hold, ca.SX(0, 1))
+        )
         wanted = ca.if_else(source == Source.POLICY, policy, fallback)
         usable = _finite(wanted)
         wanted = _clip(ca.if_else((source < Source.HOLD) * usable, wanted, hold), limit)
         room = add("lower", nq), add("upper", nq), add("velocity_limit", nq)
+        response = 1 / (2 * _affordable(d, most, rate, 0 * offset))  # s
         braking = _braking(d, wanted, response, *room)
         wanted += _command_for(d, d.implicit_mass(d.q, d.v, response), braking)
         unloaded = ca.substitute(at_rest, d.parameters["disturbance"], ca.SX.zeros(nq))
@@ -66,15 +73,13 @@ class ControlLaw:
         target = _clip(_clip(wanted, limit) - by_drive, limit)
         change = ca.if_else(_finite(wanted - by_drive), target - previous, 0)
         # All joints slow together: clipping one would throw the others, through their coupling.
-        allowed = add("effort_rate", nu) * add("step")
+        allowed = rate * add("step")
         share = ca.fmin(1, ca.mmin(allowed / ca.fmax(ca.fabs(change), 1e-300)))
         command = ca.fmin(
             ca.fmax(previous + share * change, ca.fmin(previous, -limit)), ca.fmax(previous, limit)
         )
 
-        reference = add("reference", 2 * nq)
-        meant = reference[:nq] + add("age") * reference[nq:]
-        error = ca.mmax(ca.fabs(difference(d.q, meant, robot.wraps)))
+        error = ca.mmax(ca.fabs(difference(d.q, reference[:nq] + advance, robot.wraps)))
         outputs = ca.substitute(
             [
                 ca.vertcat(command, command + by_drive),
@@ -92,12 +97,18 @@ class ControlLaw:
         self.efforts, self.checks, self.next_memory = function.outputs
 
 
-def _policy(structure: Structure, dynamics: Dynamics, inputs: Inputs) -> list[ca.SX]:
-    """Timed blocks are blended, since holding each for a knot would make steps in torque."""
+def _policy(
+    structure: Structure, dynamics: Dynamics, inputs: Inputs, advance: ca.SX
+) -> list[ca.SX]:
+    """Timed blocks are blended, and another's goal, with which it begins, moves on between plans:
+    holding either would make steps in torque.
+    """
     blocks = inputs.add("blocks", np.zeros((2, structure.block.numel())))
     block = blocks[0, :].T
     if structure.timed:
         block = block + inputs.add("blend", 0.0) * (blocks[1, :].T - block)
+    else:
+        block[: advance.numel()] += advance
     old, new = [structure.block], [block]
     if structure.memory.numel():  # such a policy samples the state at its own step
         old += [structure.memory, dynamics.x]
@@ -116,6 +127,20 @@ def _command_for(dynamics: Dynamics, mass: ca.SX, acceleration: ca.SX) -> ca.SX:
     else:
         inertia = ca.inv(selection.T @ ca.ldl_solve(ca.densify(ca.SX(selection)), *ca.ldl(mass)))
     return inertia @ (selection.T @ acceleration) / dynamics.parameters["actuator_gain"]
+
+
+def _affordable(dynamics: Dynamics, most: ca.SX, rate: ca.SX, offset: ca.SX) -> ca.SX:
+    """The bandwidth w, up to `most`, at which the effort rate limit can keep up with a stop.
+
+    That takes rates of about w^2 M v and w^3 M offset. Asking for more makes the effort lag, and
+    the robot then swings ever wider.
+    """
+    mass = dynamics.mass_matrix(dynamics.q)
+    moving, away = (
+        ca.mmax(ca.fabs(_command_for(dynamics, mass, error)) / rate)
+        for error in (dynamics.v, offset)
+    )
+    return ca.fmin(most, ca.fmin((2 * moving) ** -0.5, (2 * away) ** (-1 / 3)))
 
 
 def _braking(

@@ -10,7 +10,7 @@ from lqbr_control.models.robot import Robot, per_joint
 
 # N m/s. Jitter can put two commands into one cycle of the drive, and a Franka stops above 1000.
 DEFAULT_EFFORT_RATE = 450.0
-FULL_EFFORTS_A_SECOND, WHEN_SWINGING = 5.0, 30.0
+FULL_EFFORTS_A_SECOND, WHEN_SWINGING = 5.0, 100.0
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 DEGREE = 5
-PEAK_SPEED, PEAK_ACCELERATION = 1.875, 5.78  # of a unit minimum-jerk move in unit time
+PEAK_SPEED, PEAK_ACCELERATION, PEAK_JERK = 1.875, 5.78, 60.0  # of a unit move in unit time
 SPEED_UP_TIME = 0.25  # s: the acceleration allowed is the speed cap over this
 
 _POWERS = np.arange(DEGREE + 1)
@@ -34,15 +34,24 @@ class Motion:
 
     @classmethod
     def approach(
-        cls, time: float, start: np.ndarray, goal: np.ndarray, speed: np.ndarray
+        cls,
+        time: float,
+        start: np.ndarray,
+        goal: np.ndarray,
+        speed: np.ndarray,
+        least: float = 1e-3,
     ) -> "Motion":
-        """A minimum-jerk move from (q, v, a) to rest at `goal`, under each joint's `speed`."""
+        """A minimum-jerk move from (q, v, a) to rest at `goal`, under each joint's `speed`,
+        that takes `least` seconds or more.
+        """
         if start[1].any():  # one quintic from a moving start can overshoot the cap
             stop = cls.stopping(time, start, speed)
-            return stop.then(cls.approach(stop.end_time, stop.at(stop.end_time), goal, speed))
+            return stop.then(
+                cls.approach(stop.end_time, stop.at(stop.end_time), goal, speed, least)
+            )
         reach = np.max(np.abs(goal - start[0]) / speed)
         duration = max(PEAK_SPEED * reach, np.sqrt(PEAK_ACCELERATION * SPEED_UP_TIME * reach))
-        return cls._to_rest(time, start, goal, max(duration, 1e-3))
+        return cls._to_rest(time, start, goal, max(duration, least))
 
     @classmethod
     def stopping(cls, time: float, start: np.ndarray, speed: np.ndarray) -> "Motion":

@@ -190,8 +190,6 @@ class Planner:
         assert motion is not None
         # A state is predicted across the delay, so it meets the motion that much later.
         start += tuning.parameters[self._spans["loop_delay"]].item()
-        if not self.structure.timed:  # its reference stands until the next plan: aim midway
-            start += self.latency / 2
         changing = self.structure.timed and start <= motion.end_time
         points = motion.sample(start + tuning.knot_times[: None if changing else 1])
         end = points[-1, : self.robot.nq]

@@ -134,7 +134,7 @@ class LimitSettings:
     effort: Numbers = live((), "Tightens the robot's effort limits.", "N m", least=1e-9)
     effort_rate: Numbers = live(
         (),
-        "Empty: 450, or if more, 5 effort limits a second (30 if it swings).",
+        "Empty: 450, or if more, 5 effort limits a second (100 if it swings).",
         "N m/s",
         least=1e-6,
         most=1e12,

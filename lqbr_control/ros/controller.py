@@ -86,12 +86,12 @@ class ControllerNode(LqbrNode):
 
     def _on_estimate(self, message: bytes) -> None:
         arrival, numbers = time.monotonic(), topics.decode(message)
-        if len(numbers) != 1 + len(self.controller.report.estimate) or self.stalled(arrival):
-            return
-        if np.isfinite(numbers).all() and self.controller.update(
-            numbers.item(0), numbers[1:], self.now()
-        ):
-            self.answer(arrival)
+        report, split = self.controller.report, 1 + len(self.controller.report.estimate)
+        valid = len(numbers) == split + len(report.residual) and np.isfinite(numbers).all()
+        if valid and not self.stalled(arrival):
+            report.residual[:] = numbers[split:]
+            if self.controller.update(numbers.item(0), numbers[1:split], self.now()):
+                self.answer(arrival)
 
     def _on_plan(self, message: bytes) -> None:
         try:

@@ -131,7 +131,7 @@ class LqbrNode(LifecycleNode):
         self._lasting.append(lambda: self.destroy_subscription(reader))
 
     def speak(self, topic: str, qos: Any, kind: type = Float64MultiArray) -> Any:
-        writer = self.create_publisher(kind, topic, qos)
+        writer: Any = self.create_publisher(kind, topic, qos)
         self._lasting.append(lambda: self.destroy_publisher(writer))
         return writer
 

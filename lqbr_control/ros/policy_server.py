@@ -80,7 +80,7 @@ class PolicyServerNode(LqbrNode):
             )
             return
         self.planner.observe(report)
-        if not self._asked and not self.planner.time <= report.time < self._due:
+        if self.executor and not self._asked and not self.planner.time <= report.time < self._due:
             self._asked = True
             # It waits its turn behind the reports that are queued, and so starts from the last.
             self.executor.create_task(self._replan)

@@ -10,7 +10,7 @@ MCL_CURRENT, MCL_ONFAULT = 1, 4  # lock what is mapped as it is touched, not who
 
 
 def claim(settings: RealtimeSettings) -> str:
-    """Apply the settings to every thread, those of DDS too. Return what was refused, as one line."""
+    """Apply the settings to every thread, those of DDS too. Return a line on what was refused."""
     threads, refused = [int(name) for name in os.listdir("/proc/self/task")], []
     if settings.priority:
         try:

@@ -69,7 +69,9 @@ class StateEstimatorNode(LqbrNode):
     def _publish(self, message: JointState) -> None:
         stamp, reading = topics.reading(message, self.now())
         if self.estimator.update(stamp, *reading):
-            self._estimates.publish(topics.encode(np.append(stamp, self.estimator.estimate)))
+            self._estimates.publish(
+                topics.encode(np.hstack([stamp, self.estimator.estimate, self.estimator.residual]))
+            )
 
     def _on_report(self, message: bytes) -> None:
         if (report := self._report).load(topics.decode(message)):

@@ -1,4 +1,4 @@
-"""A scenario's control objects, with the saved policies that it names. Nodes and lockstep share it."""
+"""A scenario's control objects, with the saved policies that it names."""
 
 from typing import TYPE_CHECKING
 

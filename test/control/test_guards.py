@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from support.robots import UR10
 from support.scenarios import armed_arm, bundled, configured, moving_arm, retune, trace
 
 from lqbr_control.control.plan import PlanFormat
@@ -242,3 +243,25 @@ def test_a_malformed_or_foreign_plan_is_named():
             wire.unpack(broken)
     with pytest.raises(PlanError, match="another robot"):
         PlanFormat(other.plant.robot, other.planner.structure).unpack(numbers)
+
+
+def heavy_arm(values):
+    """A UR10 stretched out level, where its inertia is greatest beside the effort rate limit."""
+    robot = {"robot.urdf": str(UR10), "robot.rotor_inertia": 0, "goal.frame": ""}
+    goal = {"goal.frame_position": [], "goal.frame_orientation": [], "simulation.start": 0.0}
+    return configured("arm", robot | goal | values)
+
+
+def test_a_heavy_arm_is_sent_no_faster_than_its_effort_rate_allows():
+    assert Lockstep(*heavy_arm({"goal.position": -0.3})).run(3.0).settled
+
+
+@pytest.mark.parametrize("speed", [0.5, 2.0, -6.0])
+def test_the_hold_stops_a_heavy_arm_that_outruns_the_effort_rate_limit(speed):
+    loop = Lockstep(*heavy_arm({}))
+    loop.run(1.0)
+    loop.plant.data.qvel[:] = speed
+    loop.step()
+    loop.controller.emergency_stop()
+    speeds = np.abs(trace(loop, 4.0, lambda loop: loop.plant.velocity))
+    assert speeds[-1000:].max() < 0.01

@@ -60,7 +60,7 @@ CHANGES = {
     "controller.rate": 500,
     "controller.state_timeout": 0.005,
     "controller.tracking_error": 0.001,
-    "controller.hold_bandwidth": (40, {"limits.velocity": 0.05}),
+    "controller.hold_bandwidth": (40, {"mpc.lifetime": 0.03}),
     "estimator.use_velocity": False,
     "estimator.filter_positions": False,
     "estimator.position_noise": 0.01,

@@ -9,6 +9,7 @@ import pinocchio as pin
 EXAMPLES = Path(sysconfig.get_path("purelib"), "cmeel.prefix/share/example-robot-data/robots")
 PANDA = EXAMPLES / "panda_description/urdf/panda.urdf"
 UR5 = EXAMPLES / "ur_description/urdf/ur5_robot.urdf"
+UR10 = EXAMPLES / "ur_description/urdf/ur10_robot.urdf"
 XARM7 = EXAMPLES / "xarm_description/urdf/xarm7.urdf"
 PANDA_JOINTS = [f"panda_joint{i}" for i in range(1, 8)]
 

@@ -6,16 +6,13 @@ from numpy.typing import ArrayLike
 from lqbr_control.config import schema
 from lqbr_control.config.starter.draft import Draft, listed
 from lqbr_control.control.goals import SPEED_SHARE
-from lqbr_control.control.limits import Limits
-from lqbr_control.control.motion import PEAK_ACCELERATION, SPEED_UP_TIME, Motion
-from lqbr_control.control.settings import LimitSettings
+from lqbr_control.control.motion import SPEED_UP_TIME, Motion
 from lqbr_control.models.robot import Robot
 from lqbr_control.models.statics import Statics
 
 MOVE, SLIDE, TILT = 0.3, 0.1, 0.05  # the first run's step in rad and m, and a passive joint's
 CLEARANCE = 0.7  # rad or m from the limits, where the range allows: room for two moves
 EASY_LOAD = 0.6  # share of an effort limit that holding a pose may take
-PEAK_JERK, MOVE_RATE_SHARE = 60.0, 0.2  # of a unit minimum-jerk move; of the effort rate limit
 SLOWEST = 0.01  # rad/s
 POSITION_WEIGHT = 100.0
 BANDWIDTH, MOST_BANDWIDTH = 20.0, 60.0  # rad/s: usual, and the most against friction
@@ -101,11 +98,7 @@ def _scale_speed(draft: Draft, robot: Robot, statics: Statics, pose: np.ndarray)
     spare = np.maximum(spare, 0.05 * robot.effort_limit)
     inertia = np.abs(robot.mass_matrix(pose)).sum(axis=1)
     per_speed = (inertia / SPEED_UP_TIME + robot.damping)[robot.actuated]
-    # A move must leave most of the effort's rate to feedback, which oscillates without it.
-    rate = MOVE_RATE_SHARE * Limits.of(robot, LimitSettings()).effort_rate
-    seconds = np.cbrt(PEAK_JERK * MOVE * inertia[robot.actuated] / rate).max()
-    smooth = PEAK_ACCELERATION * SPEED_UP_TIME * MOVE / seconds**2
-    speed = max(float(rounded(min(np.min(spare / per_speed), smooth))), SLOWEST)
+    speed = max(float(rounded(np.min(spare / per_speed))), SLOWEST)
     for key in ("goal.speed", "simulation.goal_speed"):
         if speed < schema.KEYS[key].default:
             draft.set(key, speed, "The motors could not keep up with a faster move.")

@@ -1,0 +1,34 @@
+"""The peer of the latency benchmark: an rclpy node that only answers each state with a command."""
+
+import gc
+import sys
+
+import rclpy
+from rclpy.experimental import EventsExecutor
+from sensor_msgs.msg import JointState
+from std_msgs.msg import Float64MultiArray
+
+from lqbr_control.config.config import RealtimeSettings
+from lqbr_control.ros import realtime, topics
+
+
+def main(namespace: str) -> None:
+    rclpy.init(args=[])
+    node, command = rclpy.create_node("echo", namespace=namespace), Float64MultiArray()
+    publisher = node.create_publisher(Float64MultiArray, "echo/commands", topics.COMMANDS)
+
+    def answer(state: JointState) -> None:
+        command.data = state.position
+        publisher.publish(command)
+
+    node.create_subscription(JointState, "echo/joint_states", answer, topics.STATES)
+    executor, never = EventsExecutor(), rclpy.Future()
+    executor.add_node(node)
+    gc.freeze()
+    realtime.claim(RealtimeSettings())
+    while rclpy.ok():
+        executor.spin_until_future_complete(never, timeout_sec=0.1)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

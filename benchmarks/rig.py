@@ -1,0 +1,149 @@
+"""The real nodes and an echo node, behind a 1 kHz drive that waits for neither.
+
+The drive is the bundled arm in MuJoCo. Half a period after each state it sends the echo node a
+copy, so that both meet the same machine in the same seconds.
+"""
+
+import array
+import contextlib
+import gc
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import rclpy
+from rclpy.experimental import EventsExecutor
+from sensor_msgs.msg import JointState
+from std_msgs.msg import Float64MultiArray, String
+from std_srvs.srv import Trigger
+
+from lqbr_control.config.files import load_config, load_robot
+from lqbr_control.config.locations import find_config
+from lqbr_control.ros import realtime, supervisor, topics
+from lqbr_control.ros.processes import Process, processes
+from lqbr_control.simulation.mujoco_plant import MujocoPlant
+
+PERIOD = 0.001
+
+
+@dataclass
+class Line:
+    """One node's answers: a tick is missed if the next state leaves before its command is in."""
+
+    sent: float = 0.0
+    missed: int = 0
+    latencies: array.array = field(default_factory=lambda: array.array("f"))
+
+    def figures(self) -> dict:
+        p50, p99 = np.percentile(self.latencies, [50, 99])
+        return {"p50_us": 1e6 * p50, "p99_us": 1e6 * p99, "missed_ticks": self.missed}
+
+
+class Rig:
+    def __init__(self, namespace: str, overrides: list[str]) -> None:
+        self.config = load_config(find_config("arm"), overrides)
+        self.robot = load_robot(self.config)
+        self.plant = MujocoPlant(self.robot, self.config)
+        self.node = node = rclpy.create_node("drive", namespace=namespace)
+        self.children: dict[str, subprocess.Popen] = {}
+        self.faults: list[str] = []
+        self.unsafe = 0  # commands that were not finite or were over the effort limits
+        self.restart_figures()
+        drive = self.config.drive
+        self._writers = {}
+        for name, states, commands in [
+            ("ours", drive.state_topic, drive.command_topic),
+            ("echo", "echo/joint_states", "echo/commands"),
+        ]:
+            self._writers[name] = node.create_publisher(JointState, states, topics.COMMANDS)
+            answer = lambda raw, name=name: self._on_command(name, raw)  # noqa: E731
+            node.create_subscription(Float64MultiArray, commands, answer, topics.COMMANDS, raw=True)
+        node.create_subscription(String, topics.FAULTS, lambda m: self.faults.append(m.data), 10)
+        self._arm = node.create_client(Trigger, "controller/arm")
+        self._goals = node.create_publisher(JointState, "policy_server/joint_goal", 1)
+        self._executor = EventsExecutor()
+        self._executor.add_node(node)
+        self._state = JointState(name=self.robot.joint_names)
+
+    def restart_figures(self) -> None:
+        self.lines = {"ours": Line(), "echo": Line()}
+
+    def arm(self) -> None:
+        for _ in range(3000):
+            answer = (
+                self._arm.call_async(Trigger.Request()) if self._arm.service_is_ready() else None
+            )
+            self.run(0.2)
+            if answer and answer.done() and answer.result().success:
+                return
+        raise RuntimeError("The controller never armed.")
+
+    def go_to(self, position: np.ndarray) -> None:
+        self._goals.publish(JointState(name=self.robot.joint_names, position=position))
+
+    def run(self, seconds: float) -> None:
+        deadline = time.monotonic()
+        for _ in range(round(seconds / PERIOD)):
+            state = self._state
+            state.header.stamp = topics.stamp_of(1.0 + self.plant.time)
+            state.position = array.array("d", self.plant.position.tobytes())
+            state.velocity = array.array("d", self.plant.velocity.tobytes())
+            deadline = max(deadline, time.monotonic() - PERIOD / 4)
+            for name, line in self.lines.items():
+                line.missed += line.sent > 0
+                line.sent, deadline = time.monotonic(), deadline + PERIOD / 2
+                self._writers[name].publish(state)
+                while (remaining := deadline - time.monotonic()) > 0:
+                    self._executor.spin_once(remaining)
+            self.plant.step()
+
+    def memory_mb(self) -> dict[str, float]:
+        pages = {
+            n: Path(f"/proc/{c.pid}/statm").read_text().split()[1] for n, c in self.children.items()
+        }
+        return {
+            name: int(count) * os.sysconf("SC_PAGE_SIZE") / 1e6 for name, count in pages.items()
+        }
+
+    def _on_command(self, name: str, raw: bytes) -> None:
+        arrival, line = time.monotonic(), self.lines[name]
+        if line.sent:
+            line.latencies.append(arrival - line.sent)
+        line.sent = 0.0
+        if name == "ours":
+            self.plant.command = command = topics.decode(raw)
+            self.unsafe += not (np.abs(command) <= self.robot.effort_limit).all()
+
+
+@contextlib.contextmanager
+def armed_rig(*overrides: str) -> Iterator[Rig]:
+    """On localhost, in a private domain and namespace."""
+    settings = ["drive.forward_controller=''", "goal.speed=0.5", *overrides]
+    environment, namespace = supervisor.private_environment(), supervisor.private_namespace()
+    os.environ.clear()
+    os.environ.update(environment)
+    rclpy.init(args=[])
+    rig = Rig(namespace, settings)
+    system = processes(rig.config, str(find_config("arm")), namespace=namespace, overrides=settings)
+    system.append(Process("echo", [sys.executable, "-m", "benchmarks.echo", namespace]))
+    with tempfile.TemporaryDirectory() as dumps:
+        try:
+            for process in system:
+                rig.children[process.name] = supervisor.spawn(
+                    process, environment | {"XDG_STATE_HOME": dumps}, stdout=sys.stderr
+                )
+            rig.arm()
+            gc.freeze()
+            realtime.claim(rig.config.realtime)  # as a drive's own loop would be
+            yield rig
+        finally:
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+            supervisor.end(list(rig.children.values()))
+            rig.node.destroy_node()
+            rclpy.shutdown()
