@@ -96,7 +96,8 @@ def test_hardware_is_launched_and_its_parameters_are_set_dumped_and_loaded(tmp_p
         saved.write_text(system.ros2("param", "dump", node))
         assert load_config(saved).cost.effort == (3.0,)
         assert "successful" in system.ros2("param", "set", node, "cost.effort", "0.5")
-        assert "failed" not in system.ros2("param", "load", node, str(saved))
+        loaded = system.ros2("param", "load", node, str(saved)).splitlines()
+        assert all("read-only" in line for line in loaded if "failed" in line)  # one of ROS's own
         assert yaml.safe_load(system.ros2("param", "dump", node)) == yaml.safe_load(
             saved.read_text()
         )
