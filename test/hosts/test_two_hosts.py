@@ -20,7 +20,7 @@ FOR_A_BAD_LINK = {"mpc.dt": 0.02, "mpc.horizon": 25, "mpc.lifetime": 0.2}
 
 @pytest.fixture
 def network(tmp_path):
-    """For the first test only: Fast DDS lists a process's network interfaces once."""
+    """It needs a pytest process to itself: Fast DDS lists the network interfaces only once."""
     if os.geteuid() != 0:
         pytest.skip("network namespaces need root")
     with two_hosts(tmp_path, DELAY, LOSS) as hosts:
@@ -66,26 +66,3 @@ def test_the_arm_tracks_across_a_bad_link_and_survives_a_partition(network, tmp_
         assert ((robot.lower < positions) & (positions < robot.upper)).all()
         assert (np.abs(velocities) < robot.velocity_limit).all()
     assert apart < 0.005
-
-
-def test_two_robots_in_one_domain_do_not_interfere(tmp_path, monkeypatch):
-    environment = supervisor.private_environment()
-    monkeypatch.setattr(supervisor, "private_environment", lambda: environment)
-    robot, config = configured(
-        "pendulum", {"controller.rate": 200, "mpc.rate": 50, "mpc.lifetime": 1.0}
-    )
-    (tmp_path / "other").mkdir()
-    with System(robot, config, tmp_path) as one, System(robot, config, tmp_path / "other") as other:
-        one.arm()
-        assert other.wait(lambda: other.mode is Mode.DISARMED)
-        other.arm()
-        held, target = other.position, one.position - 0.2
-        assert one.set("controller", {"limits.effort_rate": 500.0}).successful
-        one.go_to(target)
-        one.wait(lambda: np.abs(one.position - target).max() < 0.02)
-        assert one.trigger("controller/emergency_stop").success
-        one.wait(lambda: one.faults)
-        other.run(0.5)
-        assert other.mode is Mode.ACTIVE
-        assert not other.faults
-        np.testing.assert_allclose(other.position, held, atol=0.005)
