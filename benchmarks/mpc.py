@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from benchmarks.reaching import Crocoddyl, Ours, Reach, panda, ur5
 
 SAME_COST = 1e-7  # relative
@@ -26,13 +28,11 @@ def compare(reach: Reach, rounds: int = ROUNDS) -> dict:
     """Each solver gets just the iterations that it needs to come within SAME_COST of the best."""
     ours, peer = solvers = Ours(reach), Crocoddyl(reach)
     costs = [solver.solve(500)[1] for solver in solvers]
-    priced = peer.problem.calc(list(ours.optimizer.states), list(ours.optimizer.efforts))
-    replayed = peer.problem.rollout(list(ours.optimizer.efforts))[1]
-    if (
-        abs(priced - costs[0]) > SAME_COST * priced
-        or abs(replayed - ours.optimizer.states[1]).max() > 1e-9
-    ):
-        raise AssertionError("Crocoddyl's model disagrees with our trajectory.")
+    states, efforts = ours.optimizer.states, ours.optimizer.efforts
+    priced = peer.problem.calc(list(states), list(efforts))
+    gap = np.abs([knot.xnext for knot in peer.problem.runningDatas] - states[1:]).max()
+    if abs(priced - costs[0]) > SAME_COST * priced or gap > 1e-8:
+        raise AssertionError(f"Crocoddyl prices our {costs[0]} at {priced}, with a gap of {gap}.")
     if costs[0] > costs[1] * (1 + SAME_COST):
         raise AssertionError(f"We reach {costs[0]}, and Crocoddyl {costs[1]}.")
     goal = max(costs) * (1 + SAME_COST)

@@ -11,7 +11,7 @@
       rotor_inertia: [0.15, 0.15, 0.15, 0.15, 0.05, 0.05, 0.05]
       delay: 0.002
     limits:
-      effort_rate: 800.0  # the robot stops above 1000
+      effort_rate: 450.0  # the robot stops above 1000, and two commands can share its cycle
       velocity: 1.0
     cost: {position: 100.0, velocity: 1.0, effort: 0.01}
     controller: {rate: 1000, tracking_error: 0.2}

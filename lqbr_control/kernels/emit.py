@@ -18,8 +18,10 @@ PART_STEPS = 3000
 _ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "neg": "fneg"}
 _COMPARISONS = {"lt": "olt", "le": "ole", "eq": "oeq", "ne": "une"}
 _INTRINSICS = {"fmin": "minnum", "fmax": "maxnum"}
-# Without the last, LLVM halves the vectors on CPUs that it thinks would slow their clock.
-_ATTRIBUTES = 'noinline nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
+# Spills are aligned, and vectors stay whole on CPUs whose clock LLVM expects them to slow.
+_ATTRIBUTES = (
+    'noinline nounwind alignstack(64) "min-legal-vector-width"="512" "prefer-vector-width"="512"'
+)
 
 
 def emit(steps: list[Step], inputs: Sequence[Port], outputs: Sequence[Port], width: int) -> str:

@@ -81,7 +81,7 @@ def _run(
         extra = ["-p", "use_sim_time:=true", "-r", f"/clock:={SIMULATED_CLOCK}"]
     ros_arguments = [executable, "--ros-args", *extra, "--", *ros_arguments]
     rclpy.init(args=ros_arguments, signal_handler_options=SignalHandlerOptions.NO)
-    executor, never = EventsExecutor(), rclpy.Future()
+    executor, never = EventsExecutor(), rclpy.Future()  # type: ignore[var-annotated]
 
     def spin_until(done: Callable[[], bool], step: float = 0.1) -> None:
         while not done():  # without a timeout, this executor would not notice a signal
@@ -107,13 +107,12 @@ def _run(
         deadline = time.monotonic() + (0.0 if arguments.simulated else WIND_DOWN_TIME)
         # A separate estimator cannot tell when the controller has finished with it.
         lingers = executable == "state_estimator"
-        spin_until(
-            lambda: (
-                time.monotonic() > deadline
-                or (all([node.wind_down() for node in nodes if node.active]) and not lingers)
-            ),
-            step=0.02,
-        )
+
+        def wound_down() -> bool:
+            busy = [node for node in nodes if node.active and not node.wind_down()]
+            return time.monotonic() > deadline or not (busy or lingers)
+
+        spin_until(wound_down, step=0.02)
         executor.spin_until_future_complete(never, timeout_sec=0.02)  # the last report gets out
         return 0
     finally:
