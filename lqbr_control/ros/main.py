@@ -8,6 +8,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -101,7 +102,10 @@ def _run(
         if executable == "plant":
             nodes[0].run(executor, stopping)  # type: ignore[attr-defined]
             return 0
-        if executable != "policy_server" and (refused := realtime.claim(nodes[0].config.realtime)):
+        own = nodes[0].config.realtime
+        if executable == "watchdog":  # it yields to the command, but keeps cores of its own
+            own = replace(own, priority=own.priority - (own.priority > 1), cpus=())
+        if executable != "policy_server" and (refused := realtime.claim(own)):
             nodes[0].get_logger().warning(refused)
         spin_until(stopping)
         deadline = time.monotonic() + (0.0 if arguments.simulated else WIND_DOWN_TIME)
