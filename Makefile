@@ -1,5 +1,5 @@
 UV := .tools/bin/uv
-SYNC := UV_PYTHON_DOWNLOADS=never $(UV) sync --frozen --inexact --extra ros
+SYNC := UV_PYTHON_DOWNLOADS=never $(UV) sync --frozen --inexact --compile-bytecode --extra ros
 
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 

@@ -11,7 +11,7 @@ from itertools import product
 
 import casadi as ca
 import numpy as np
-from scipy.integrate import solve_ivp
+import scipy  # its subpackages load on first use, which spares every node the slow integrate
 
 from lqbr_control.costs.cost import total
 from lqbr_control.errors import ProblemError
@@ -74,7 +74,7 @@ class _Equations:
                 "limit: use a continuous plant without delay, and stage costs proportional to dt."
             )
         options = {"method": "DOP853", "rtol": self._tolerance, "atol": self._tolerance / 100}
-        path = solve_ivp(
+        path = scipy.integrate.solve_ivp(
             lambda _, x: self._forward(x, *given)[0],
             (0, duration),
             start,
@@ -83,7 +83,7 @@ class _Equations:
         )
         if not path.success:
             raise ProblemError("The closed loop diverges: begin from a stabilizing policy.")
-        carried = solve_ivp(
+        carried = scipy.integrate.solve_ivp(
             lambda t, carried: self._backward(path.sol(t), *given, carried)[0],
             (duration, 0),
             self._end(path.y[:, -1], *given)[0],
