@@ -37,7 +37,7 @@ def chain(joints: int) -> Reach:
 
 def limited(reach: Reach) -> Reach:
     """Effort limits that the free optimum would break."""
-    return replace(reach, effort_limit=1.05 * np.abs(reach.gravity_torque()) + 1.0)
+    return replace(reach, effort_limit=1.05 * np.abs(reach.gravity_torque()) + 0.2)
 
 
 def run() -> dict:

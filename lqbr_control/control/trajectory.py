@@ -101,7 +101,7 @@ def _check_followable(
     for index in np.flatnonzero(jump > LARGEST_JUMP):
         raise ConfigError(
             f"The trajectory starts {jump[index]:.3g} from where joint "
-            f"{robot.joint_names[index]!r} is: start it there, or give its first point a later time."
+            f"{robot.joint_names[index]!r} is: start it there, or make its first point later."
         )
     inside = motion.times[:-1, None] + np.outer(np.diff(motion.times), [0.25, 0.5, 0.75])
     speed = np.abs(motion.sample(inside.ravel())[:, robot.nq : 2 * robot.nq]).max(0, initial=0)

@@ -26,7 +26,7 @@ from lqbr_control.simulation.viewer import Viewer, add_shapes, check_display
 
 CLOCK_PERIOD, STATUS_PERIOD = 0.004, 0.1  # s
 # A drive does not wait for its controller, but a busy computer must slow a simulation down, not
-# upset it: this long a tick, for up to EXPECTANT_TIME of silence.
+# upset it: this long a tick, for up to EXPECTANT_TIME without commands, or while a plan runs out.
 PATIENCE, EXPECTANT_TIME = 0.02, 0.03
 EPOCH = 1.0  # s: a stamp of zero would mean none
 
@@ -65,6 +65,8 @@ class PlantNode(LqbrNode):
             topics.HISTORY,
             String,
         )
+        if self.simulated:
+            self.listen(topics.PLAN, self._on_plan, topics.LATEST)
         self._viewer = None
         if self._view and isinstance(self.plant, MujocoPlant):  # Gazebo opens its own window
             self._viewer = Viewer(self.plant.model, self.plant.data)
@@ -85,7 +87,7 @@ class PlantNode(LqbrNode):
             published, silence = self._publish(), plant.time - self._commanded
             expecting = published and 0.75 / self.config.controller.rate <= silence < EXPECTANT_TIME
             while True:
-                waits = expecting and self._commanded < plant.time
+                waits = (expecting and self._commanded < plant.time) or self._plan_overdue()
                 remaining = deadline + PATIENCE * waits - time.monotonic()
                 executor.spin_once(max(remaining, 0.0))
                 if remaining <= 0:
@@ -108,7 +110,15 @@ class PlantNode(LqbrNode):
                 if over:
                     return
 
+    def _on_plan(self, _: bytes) -> None:
+        self._planned = self.plant.time
+
+    def _plan_overdue(self) -> bool:
+        lifetime = self.config.mpc.lifetime
+        return lifetime / 2 < self.plant.time - self._planned < lifetime
+
     def _judge_afresh(self) -> None:
+        self._planned = -math.inf
         self.judge = Judge(self.robot, self.config)
         self._commanded, self._began, self._clocked = -math.inf, math.inf, -math.inf
 

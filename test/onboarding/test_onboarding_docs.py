@@ -14,7 +14,7 @@ from lqbr_control.cli.main import COMMANDS
 from lqbr_control.config import reference, schema
 from lqbr_control.config.files import load_config
 
-PAGES = ["your_robot.md", "tuning.md", "cli.md"]
+PAGES = ["../README.md", "your_robot.md", "tuning.md", "cli.md", "policies.md"]
 
 
 def blocks(page, language):
@@ -24,7 +24,7 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", PAGES)
 def test_the_commands_run(lqbr, page):
     shutil.copytree(ROOT / "urdf", "urdf")
-    lines = "".join(blocks(page, "sh")).splitlines()
+    lines = "".join(blocks(page, "sh")).replace("source .venv/bin/activate\n", "").splitlines()
     assert lines
     for line in lines:
         command, _, target = line.partition(" > ")
@@ -36,7 +36,19 @@ def test_the_commands_run(lqbr, page):
             Path(target).write_text(result.out)
 
 
-@pytest.mark.parametrize("page", PAGES)
+def test_the_readmes_example_runs():
+    names = {}
+    exec(*blocks("../README.md", "python"), names)
+    assert names["design"].poles.real.max() < -0.05
+
+
+def test_every_link_leads_to_a_file():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\(([\w./]+\.(?:md|png))", page.read_text()):
+            assert (page.parent / target).is_file(), (page, target)
+
+
+@pytest.mark.parametrize("page", [*PAGES, "hardware.md", "topics.md", "architecture.md"])
 def test_the_settings_named_exist(tmp_path, page):
     text = (ROOT / "docs" / page).read_text()
     named = re.findall(rf"`((?:{'|'.join(schema.SECTIONS)})\.\w+)`", text)
