@@ -106,7 +106,7 @@ class Controller:
         if self._release_at < math.inf:
             return "The controller is disarming."
         if not 0 <= now - self._heard <= self._timeout:
-            return "There is no fresh state of every modelled joint: check the joint states."
+            return "There is no fresh state of every joint: check the topic and the estimator."
         if self._interval > 2.5 * self.period:
             return (
                 f"Joint states arrive at {1 / self._interval:.0f} Hz, but controller.rate is "

@@ -23,7 +23,7 @@ class Follower:
             self._distances = BatchFunction("regions", structure.block, x, structure.distance)
         self.plan: Plan | None = None
         self._waiting: list[Plan] = []
-        self._knot, self._next_sample = -1, -math.inf
+        self._knot, self._sampled, self._next_sample = -1, 0.0, -math.inf
 
     def clear(self) -> None:
         self.plan = None
@@ -47,7 +47,6 @@ class Follower:
 
     def load(self, plan: Plan, time: float, state: np.ndarray) -> None:
         inputs, knot = self._law.inputs, 0
-        inputs.age[0] = time - plan.start
         if self._structure.timed:
             knot, inputs.blend[0] = plan.knot(time)
         elif self._distances is not None:
@@ -59,5 +58,7 @@ class Follower:
         if self._remembers and time >= self._next_sample - 1e-6:
             # The memory belongs to the controller, so it survives a change of plan.
             inputs.memory[:], inputs.sample[:] = self._law.next_memory, state
+            self._sampled = time
             late = time - self._next_sample > plan.dt
             self._next_sample = (time if late else self._next_sample) + plan.dt
+        inputs.age[0] = (self._sampled if self._remembers else time) - plan.start

@@ -29,16 +29,25 @@ class ControllerNode(LqbrNode):
         super().__init__(CONTROLLER, *arguments, **options)
         self.composed = False  # whether an estimator in this process calls `answer`
         self._stopped = False
+        self._standing: dict[tuple[str, ...], np.ndarray] = {}  # efforts left with the drive
 
     def build(self) -> None:
         policy = controller_policy(self.robot, self.config)
         self.controller = Controller(self.robot, self.config, policy, self.simulated)
-        if self._stopped:  # the latch outlives a deactivation
+        # The latch outlives a deactivation, and so does the last command, in the drive.
+        if (efforts := self._standing.get(self._drive)) is not None and efforts.any():
+            self.controller.fall_silent(Mode.DISARMED, efforts)
+        self._standing = {self._drive: self.controller.report.efforts}
+        if self._stopped:
             self.controller.emergency_stop()
         self._format, self._takeover = (
             PlanFormat(self.robot, structure_of(policy)),
             Report(self.robot),
         )
+
+    @property
+    def _drive(self) -> tuple[str, ...]:
+        return self.config.drive.command_topic, *self.robot.actuated_names
 
     def start(self) -> None:
         self._commander = Commander(self, self.controller, topics.REPORT)
@@ -47,10 +56,10 @@ class ControllerNode(LqbrNode):
         self._check_peers()
         self.every(0.2, self._check_peers)
         self.listen(topics.PLAN, self._on_plan, topics.LATEST)
-        self.listen(topics.TAKEOVER, self._on_takeover, topics.LATEST)
+        self.listen(topics.TAKEOVER + self.identity, self._on_takeover, topics.LATEST)
         self.listen("~/emergency_stop", lambda stop: stop.data and self._emergency_stop(), 10, Bool)
         if not self.composed:
-            self.listen(topics.ESTIMATE, self._on_estimate, topics.LATEST)
+            self.listen(topics.ESTIMATE + self.identity, self._on_estimate, topics.LATEST)
         self.serve("arm", self._arm)
         self.serve("disarm", self._disarm)
         self.serve("run_policy", lambda: _unless(self.controller.run_saved_policy(), "Running."))
@@ -100,7 +109,7 @@ class ControllerNode(LqbrNode):
             )
         except PlanError as error:
             self._refused_plans += 1
-            self.get_logger().error(str(error), throttle_duration_sec=5.0)
+            self.complain(str(error))
 
     def _on_takeover(self, message: bytes) -> None:
         if self._takeover.load(topics.decode(message)):
@@ -108,9 +117,11 @@ class ControllerNode(LqbrNode):
 
     def _check_peers(self) -> None:
         self.controller.blocked = self._joint_order.obstacle()
-        if self.config.watchdog.enabled and not self.count_publishers(topics.TAKEOVER):
+        watching = self.count_publishers(topics.TAKEOVER + self.identity)
+        if self.config.watchdog.enabled and not watching:
             self.controller.blocked = (
-                "The watchdog is not running: start it, or unset watchdog.enabled."
+                "The watchdog is not running, or has other settings for the robot or its drive: "
+                "start or reactivate it, or unset watchdog.enabled."
             )
 
     def _arm(self) -> str:

@@ -45,6 +45,7 @@ class LqbrNode(LifecycleNode):
         self.active = False
         self.failure: LqbrError | None = None  # why the last transition failed
         self._description: str | None = None
+        self._quiet_until = 0.0
         self._built: Config | None = None
         self._deferred: dict[str, Any] = {}  # another owner's structural changes
         self._lasting: list[Callable[[], Any]] = []
@@ -153,6 +154,12 @@ class LqbrNode(LifecycleNode):
         self._lasting.append(lambda: self.destroy_timer(timer))
         return timer
 
+    def complain(self, text: str) -> None:
+        """Log now and then. rclpy's own throttle costs milliseconds even when it stays silent."""
+        if time.monotonic() > self._quiet_until:
+            self._quiet_until = time.monotonic() + 5.0
+            self.get_logger().error(text)
+
     def on_stop(self, action: Callable[[], Any]) -> None:
         self._lasting.append(action)
 
@@ -162,6 +169,7 @@ class LqbrNode(LifecycleNode):
             raise ConfigError("robot.urdf is empty, and nothing has come on robot_description yet.")
         from_topic = None if config.robot.urdf else self._description
         self.robot = config.robot.build(from_topic) if from_topic else load_robot(config)
+        self.identity = topics.identity(self.robot, config)
         self.build()
         self._built = config
 

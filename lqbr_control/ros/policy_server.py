@@ -74,9 +74,8 @@ class PolicyServerNode(LqbrNode):
     def _on_report(self, message: bytes) -> None:
         report = self._report
         if not report.load(topics.decode(message)):
-            self.get_logger().error(
-                "The controller's reports do not fit this robot: give both the same configuration.",
-                throttle_duration_sec=5.0,
+            self.complain(
+                "The controller's reports do not fit this robot: give both the same configuration."
             )
             return
         self.planner.observe(report)
@@ -97,9 +96,7 @@ class PolicyServerNode(LqbrNode):
         self._solve_times.append(took)
         if self._plan is None:
             self._failures += 1
-            self.get_logger().error(
-                f"The solve failed: {planner.outcome.status!s}.", throttle_duration_sec=5.0
-            )
+            self.complain(f"The solve failed: {planner.outcome.status!s}.")
             return
         self._plans.publish(topics.encode(self._format.pack(self._plan)))
         if report.mode is Mode.ACTIVE:  # one slow search says nothing of the next solve

@@ -41,7 +41,10 @@ class StateEstimatorNode(LqbrNode):
         self._checked = self.estimator.time
         on_state = self._hand_over
         if self._beside is None:
-            self._estimates, on_state = self.speak(topics.ESTIMATE, topics.LATEST), self._publish
+            self._estimates, on_state = (
+                self.speak(topics.ESTIMATE + self.identity, topics.LATEST),
+                self._publish,
+            )
             self.listen(topics.REPORT, self._on_report, topics.LATEST)
             self.listen(topics.PLAN, self._on_plan, topics.LATEST)
         self.listen(self.config.drive.state_topic, on_state, topics.STATES, JointState)
@@ -60,7 +63,12 @@ class StateEstimatorNode(LqbrNode):
 
     def _hand_over(self, message: JointState) -> None:
         node, arrival = self._beside, time.monotonic()
-        if node is None or not node.active or node.stalled(arrival):
+        if (
+            node is None
+            or not node.active
+            or node.identity != self.identity
+            or node.stalled(arrival)
+        ):
             return
         now = self.now()
         if servo.tick(self.estimator, node.controller, *topics.reading(message, now), now):

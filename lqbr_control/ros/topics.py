@@ -1,6 +1,7 @@
 """The topics between our nodes, their QoS, and the arrays that they carry."""
 
 import struct
+import zlib
 
 import numpy as np
 import pinocchio as pin
@@ -9,7 +10,9 @@ from geometry_msgs.msg import Pose
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import JointState
 
+from lqbr_control.config.config import Config
 from lqbr_control.control.servo import Reading
+from lqbr_control.models.robot import Robot
 
 PLAN, REPORT, ESTIMATE = "lqbr/plan", "lqbr/report", "lqbr/estimate"
 TAKEOVER, SETTINGS, FAULTS = "lqbr/takeover", "lqbr/settings", "controller/faults"
@@ -28,6 +31,15 @@ HISTORY = QoSProfile(depth=20, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 # padding. Sent raw, since rclpy converts arrays a number at a time.
 _HEAD = struct.Struct("<4sIII4x")
 _LITTLE_ENDIAN = b"\0\1\0\0"
+
+
+def identity(robot: Robot, config: Config) -> str:
+    """Ends the names of ESTIMATE and TAKEOVER, so that only nodes that agree on the robot and its
+    drive can hear each other. Another joint order, or gravity added twice, is a wrong torque.
+    """
+    drive = config.drive
+    agreed = config.robot.adds_gravity, drive.state_topic, drive.output, drive.command_topic
+    return f"_{zlib.crc32(repr((robot.fingerprint, agreed)).encode()):08x}"
 
 
 def encode(numbers: np.ndarray) -> bytes:

@@ -22,7 +22,7 @@ class WatchdogNode(LqbrNode):
         self.watchdog, self._report = Watchdog(self.robot, self.config), Report(self.robot)
 
     def start(self) -> None:
-        self._commander = Commander(self, self.watchdog.holder, topics.TAKEOVER)
+        self._commander = Commander(self, self.watchdog.holder, topics.TAKEOVER + self.identity)
         self.listen(topics.REPORT, self._on_report, topics.LATEST)
         self.listen(self.config.drive.state_topic, self._on_state, topics.STATES, JointState)
 

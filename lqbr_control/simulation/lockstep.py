@@ -71,6 +71,8 @@ class Lockstep:
 
     def step(self) -> None:
         plant, controller, now = self.plant, self.controller, self.plant.time
+        if now < controller.report.time:  # the plant's clock was reset
+            self._next_plan = now
         due = now >= self._next_plan - 1e-9
         if due and self._in_flight is not None:
             controller.receive(self._format.unpack(self._in_flight))

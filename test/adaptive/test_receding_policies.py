@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from adaptive_cases import TWO_LINKS, WEIGHING, configured, retuned, two_links
 
+from lqbr_control.control.motion import Motion
 from lqbr_control.control.planner import Planner
 from lqbr_control.errors import ConfigError
 from lqbr_control.policies.policy import Policy
@@ -67,9 +68,12 @@ def test_the_plan_keeps_an_effort_rate_and_names_what_it_breaks():
     def worst_rate(planned):
         slow = {"limits.effort_rate": 20, "constraints.effort_rate": planned}
         slow |= {"cost.limit": 1000, "mpc.iterations": 30}  # a new goal leaves multipliers no time
-        loop = two_links(slow | {"simulation.start": [3.14, 0], "goal.position": [2.2, 0.3]})
+        loop = two_links(slow | {"simulation.start": [3.14, 0], "goal.position": [3.14, 0]})
         loop.run(0.05)
-        efforts = watch(loop, lambda: loop.controller.plan.blocks[:10, 4:6], 0.6)
+        goals, now = loop.planner.goals, loop.planner.time  # a goal itself would be slowed to suit
+        goals.follow(Motion.approach(now + 0.5, goals.motion.at(now), np.array([2.2, 0.3]), 2.0))
+        loop.run(0.05)
+        efforts = watch(loop, lambda: loop.controller.plan.blocks[:10, 4:6], 1.1)
         return np.abs(np.diff(efforts, axis=1)).max() / 0.01
 
     assert worst_rate(True) < 20 * 1.05 < worst_rate(False)

@@ -94,7 +94,7 @@ def test_compare_ranks_structures_against_full_state_feedback(capsys):
 
 
 def test_ctrl_c_saves_the_best_policy_so_far(tmp_path):
-    settings = "optimize={method: gradient_descent, starts: 5000, position_spread: 0.4}"
+    settings = "optimize={method: gradient_descent, iterations: 99999, starts: 50000}"
     command = [sys.executable, "-m", "lqbr_control.cli.main", "optimize", "cartpole", "--json"]
     command += ["-o", tmp_path / "p.json", "--set=policy.structure=linear", f"--set={settings}"]
     with subprocess.Popen(

@@ -190,7 +190,24 @@ def test_the_controller_stops_the_robot_before_it_deactivates(system):
     system.wait(lambda: system.mode is Mode.DISARMED)
     assert change_state(system, "controller", Transition.TRANSITION_DEACTIVATE)
     assert change_state(system, "controller", Transition.TRANSITION_ACTIVATE)
+    system.arm()  # from the gravity torque that the drive still holds
+    system.run(1.1)
     assert system.diagnostics["plant"]["summary"] == "simulating"
+
+
+def test_nodes_that_disagree_about_the_drive_cannot_be_armed(system):
+    def reactivate(node, values=None):
+        system.wait(lambda: change_state(system, node, Transition.TRANSITION_DEACTIVATE))
+        assert system.set(node, values or {}).successful
+        assert change_state(system, node, Transition.TRANSITION_ACTIVATE)
+
+    reactivate("controller", {"robot.adds_gravity": True})
+    system.run(0.3)
+    assert "check the topic and the estimator" in system.trigger("controller/arm").message
+    reactivate("state_estimator")
+    system.wait(lambda: "has other settings" in system.trigger("controller/arm").message)
+    reactivate("controller", {"robot.adds_gravity": False})
+    reactivate("state_estimator")
 
 
 def test_arming_is_refused_for_another_joint_order_or_a_missing_watchdog(tmp_path):

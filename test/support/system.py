@@ -64,7 +64,7 @@ class System:
         )
         node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
         self.listen(topics.REPORT, self._on_report)
-        self.listen(topics.TAKEOVER, self.takeovers.append)
+        self.listen(topics.TAKEOVER + topics.identity(robot, config), self.takeovers.append)
         self._executor, self._done = EventsExecutor(context=self._context), threading.Event()
         self._executor.add_node(node)
         self._thread = threading.Thread(target=self._spin)
