@@ -27,7 +27,7 @@ from lqbr_control.simulation.viewer import Viewer, add_shapes, check_display
 CLOCK_PERIOD, STATUS_PERIOD = 0.004, 0.1  # s
 # A drive does not wait for its controller, but a busy computer must slow a simulation down, not
 # upset it: this long a tick, for up to EXPECTANT_TIME without commands, or while a plan runs out.
-PATIENCE, EXPECTANT_TIME = 0.02, 0.03
+PATIENCE, EXPECTANT_TIME = 0.05, 0.03
 EPOCH = 1.0  # s: a stamp of zero would mean none
 
 

@@ -17,10 +17,20 @@ def arm_system(folder, values, **options):
 
 
 def get_moving(system):
-    """Return when every joint is at the top speed of a move, 0.5 rad/s."""
-    start = np.array(system.config.simulation.start)
-    system.go_to(system.position + (0.4 if system.position[0] < start[0] + 0.1 else -0.4))
-    system.wait(lambda: np.abs(system.velocity).min() > 0.48)
+    """Return when every joint is at the top speed of a move, 0.5 rad/s.
+
+    It may take several tries, since a goal sent just after a restart can go to the dead node.
+    """
+
+    def attempt():
+        system.arm()
+        behind = system.position[0] < system.config.simulation.start[0] + 0.1
+        system.go_to(system.position + (0.4 if behind else -0.4))
+        end = system.time + 1.5
+        system.wait(lambda: np.abs(system.velocity).min() > 0.48 or system.time > end)
+        return system.time <= end
+
+    system.wait(attempt)
 
 
 def travel(system, began):
@@ -62,8 +72,7 @@ def test_the_arm_stops_and_stays_whichever_node_is_lost(tmp_path, adds_gravity):
                 if name == "policy_server":
                     system.wait(lambda: system.mode is Mode.ACTIVE)  # unaided
                 else:
-                    system.arm()
-        get_moving(system)
+                    get_moving(system)
         system.children["watchdog"].kill()
         system.run(1.2)
         assert system.mode is Mode.ACTIVE
@@ -75,7 +84,6 @@ def test_the_arm_stops_and_stays_whichever_node_is_lost(tmp_path, adds_gravity):
 
 def test_without_the_watchdog_a_killed_controller_lets_the_arm_go(tmp_path):
     with arm_system(tmp_path, {"watchdog.enabled": False}) as system:
-        system.arm()
         get_moving(system)
         system.children["control_loop"].kill()
         assert travel(system, system.time)[0] > 0.1
@@ -85,7 +93,6 @@ def test_shutdown_stops_the_arm_and_leaves_no_torque_standing(tmp_path):
     with arm_system(tmp_path, {"robot.adds_gravity": True}) as system:
         commands = []
         system.listen("effort_controller/commands", commands.append)
-        system.arm()
         get_moving(system)
         for _ in range(2):  # as under launch
             for name in ("policy_server", "control_loop", "watchdog"):

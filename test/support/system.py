@@ -118,15 +118,15 @@ class System:
 
     @property
     def time(self):
-        return self.states[-1][0]
+        return self.wait(lambda: self.states)[-1][0]
 
     @property
     def position(self):
-        return np.array(self.states[-1][1])
+        return np.array(self.wait(lambda: self.states)[-1][1])
 
     @property
     def velocity(self):
-        return np.array(self.states[-1][2])
+        return np.array(self.wait(lambda: self.states)[-1][2])
 
     @property
     def mode(self):
