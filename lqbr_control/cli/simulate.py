@@ -28,6 +28,8 @@ def run(arguments: argparse.Namespace) -> Report:
     loop = Lockstep(robot, config)
     tracks = loop.record() if arguments.record or arguments.report else {}
     verdict = loop.run()
+    if loop.plant.command is None:
+        verdict.faults.append(f"never armed. {loop.controller.obstacle(loop.plant.time)}")
     rows = {name: track.rows() for name, track in tracks.items()}
     recording = Recording(config, robot.source, verdict.faults, rows)
     if arguments.record:

@@ -29,6 +29,8 @@ class TrajectorySolver:
         self._random = np.random.default_rng(0)
         self._nx = objective.plant.nx  # the optimizer's state may hold the previous effort too
         self._shifts = np.zeros((mpc.horizon + 1, len(objective.constraints.names)))
+        self.optimizer.stabilize()  # loads its compiled loops, so that no plan is late for them
+        self.optimizer.gains[:] = 0.0
 
     def retune(self, settings: ControlSettings) -> None:
         self._settings, horizon = settings, settings.mpc.horizon
@@ -113,7 +115,7 @@ class TrajectorySolver:
     def _solve_guess(
         self, start: np.ndarray, now: Situation, pushed: bool, iterations: int, budget: float
     ) -> Outcome:
-        """Start from the regulator, or from random pushes: at a symmetric start, such as a hanging
+        """Start from the reference, or from random pushes: at a symmetric start, such as a hanging
         pole, the slope is zero in every direction. The likeliest model alone goes first.
         """
         optimizer, nx = self.optimizer, self._nx
@@ -122,8 +124,11 @@ class TrajectorySolver:
         optimizer.efforts[:] = optimizer.reference[:-1, optimizer.cost.reference.span("effort")]
         if pushed:
             optimizer.efforts += self._pushes()
-        else:
+        elif self._swings:
             optimizer.gains[..., :nx] = now.regulator.gain
+        else:  # the regulator of the motion's end can be unstable at its start
+            optimizer.states[:-1, nx:] = optimizer.efforts[:, : optimizer.plant.nx - nx]
+            optimizer.stabilize()
         if self._robust is None:
             return optimizer.solve(start, iterations, TOLERANCE, budget)
         self._robust.robust = False

@@ -67,3 +67,15 @@ def test_slow_plans_still_balance_the_pole():
     assert (
         Lockstep(*configured("cartpole", {"mpc.rate": 25, "controller.rate": 250})).run(12).settled
     )
+
+
+def test_the_first_solve_survives_a_goal_whose_regulator_is_unstable_at_the_start():
+    values = {"robot.rotor_inertia": 0, "robot.damping": 0, "robot.friction": 0, "goal.frame": ""}
+    values |= {"goal.frame_position": [], "goal.frame_orientation": [], "goal.position": 0.9}
+    values |= {"simulation.start": 0.0, "robot.effort_limit": 1000, "mpc.horizon": 100}
+    assert Lockstep(*configured("arm", values)).run(2.5).settled
+
+
+def test_a_run_that_never_arms_says_why(capsys):
+    result = simulate(capsys, "pendulum", "--set=simulation.drop_rate=1")
+    assert "no fresh state" in result["faults"][0]

@@ -94,6 +94,7 @@ def test_shutdown_stops_the_arm_and_leaves_no_torque_standing(tmp_path):
         commands = []
         system.listen("effort_controller/commands", commands.append)
         get_moving(system)
+        system.faults.clear()
         for _ in range(2):  # as under launch
             for name in ("policy_server", "control_loop", "watchdog"):
                 system.children[name].send_signal(signal.SIGINT)

@@ -15,6 +15,7 @@ from lqbr_control.kernels.kernel import aligned_zeros, padded
 from lqbr_control.models.plant import Plant
 from lqbr_control.optimize.trajectory.graphs import Graphs, RolloutKernels
 from lqbr_control.optimize.trajectory.iterate import improve_trajectory, shift_rows
+from lqbr_control.optimize.trajectory.sweep import linearize, sweep_back
 from lqbr_control.optimize.trajectory.workspace import Sweep, Trajectory, Trial
 from lqbr_control.policies.policy import Policy
 from lqbr_control.policies.time_varying import time_varying
@@ -108,6 +109,12 @@ class TrajectoryOptimizer:
         self, iterations: int, tolerance: float, deadline: float
     ) -> tuple[int, int, float]:
         return improve_trajectory(*self._workspace, iterations, tolerance, deadline, CLOCK_GETTIME)
+
+    def stabilize(self) -> None:
+        """Set the gains that hold the plant to `states` and `efforts`, as a guess for `solve`."""
+        trajectory, sweep = self._workspace[:2]
+        linearize(trajectory, sweep)
+        sweep_back(trajectory, sweep, 0.0)
 
     def shift(self, knots: float) -> None:
         """Move the policy forward in time, as the guess for a later start."""
