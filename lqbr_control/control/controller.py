@@ -53,9 +53,9 @@ class Controller:
         self.faults: deque[Fault] = deque(maxlen=100)  # for the owner to take
         self.stopped = False  # the emergency stop's latch
         self.blocked: str | None = None  # the owner's own reason not to arm
-        # Whether `now` resolves a tick, which a simulator's clock topic may not. If so, states that
-        # arrive in a bunch share one period's change of effort.
-        self.fine_clock = True
+        # The owner's real time, if `now` may be a simulator's clock topic, which resolves no tick.
+        self.wall_time: float | None = None
+        self._stepped = -math.inf
         self._arms_itself = simulated
         self._time, self._heard, self._commanded, self._interval = (
             -math.inf,
@@ -245,7 +245,9 @@ class Controller:
             self._release_at = math.inf
             self._lose_control(Mode.DISARMED, Source.HOLD)
             return
-        elapsed = now - self._commanded if self.fine_clock else self.period
+        # States that arrive in a bunch share one period's change of effort.
+        moment = now if self.wall_time is None else self.wall_time
+        elapsed, self._stepped = moment - self._stepped, moment
         law.inputs.step[0] = elapsed if 0 <= elapsed < self.period else self.period
         law.run()
         if self._source is Source.POLICY:

@@ -22,7 +22,6 @@ DUMP_ROWS, DUMPS_KEPT = 5000, 50
 class Commander:
     def __init__(self, node: LqbrNode, controller: Controller, report_topic: str) -> None:
         self._node, self._controller, self._report = node, controller, controller.report
-        controller.fine_clock = not node.get_parameter("use_sim_time").value
         self._send = command_sender(node)
         self.reports = node.speak(report_topic, topics.LATEST)
         self._faults = node.speak(topics.FAULTS, topics.HISTORY, String)
@@ -36,6 +35,7 @@ class Commander:
 
     def stalled(self, wall_time: float) -> bool:
         """Whether this process has only just woken, and must not act on what it believes."""
+        self._controller.wall_time = wall_time  # every tick begins by asking this
         return self._stall.stalled(wall_time, self._controller.longest_silence)
 
     def publish(self) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import time
 
 import mujoco
@@ -16,6 +17,7 @@ LINK, JOINT = (0.35, 0.55, 0.85, 1.0), (0.95, 0.6, 0.2, 1.0)
 def add_shapes(spec: mujoco.MjSpec) -> None:
     """A ball at each link, and a rod to each of its children, or else through its centre."""
     shape = {"contype": 0, "conaffinity": 0, "density": 0}
+    spec.compiler.discardvisual = False  # from a URDF, MuJoCo drops shapes that do not collide
     spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
     radius = 0.015 * sum(np.linalg.norm(body.pos) for body in spec.bodies) + 0.002
     for body in spec.bodies[1:]:
@@ -44,10 +46,11 @@ class Viewer:
         check_display()
         # On a copy, so that nothing done in the window changes the physics.
         self._model, self._source, self._shown = model, data, mujoco.MjData(model)
+        others = set(threading.enumerate())
         self._window = mujoco.viewer.launch_passive(
             model, self._shown, show_left_ui=False, show_right_ui=False
         )
-        self._due = 0.0
+        self._threads, self._due = set(threading.enumerate()) - others, 0.0
 
     def show(self) -> bool:
         """Draw, if a frame is due. Return whether the window is still open."""
@@ -60,3 +63,5 @@ class Viewer:
 
     def close(self) -> None:
         self._window.close()
+        for thread in self._threads:  # one that is still drawing crashes the interpreter's exit
+            thread.join(2.0)

@@ -7,6 +7,8 @@ from support.scenarios import bundled, configured, trace
 
 from lqbr_control.cli.main import main
 from lqbr_control.simulation.lockstep import Lockstep
+from lqbr_control.simulation.mujoco_plant import MujocoPlant, build_spec
+from lqbr_control.simulation.viewer import add_shapes
 
 
 def simulate(capsys, *arguments):
@@ -79,3 +81,12 @@ def test_the_first_solve_survives_a_goal_whose_regulator_is_unstable_at_the_star
 def test_a_run_that_never_arms_says_why(capsys):
     result = simulate(capsys, "pendulum", "--set=simulation.drop_rate=1")
     assert "no fresh state" in result["faults"][0]
+
+
+def test_the_windows_shapes_are_kept_and_leave_the_physics_alone():
+    robot, config = bundled("arm")
+    spec = build_spec(robot)
+    add_shapes(spec)
+    drawn, bare = MujocoPlant(robot, config, spec).model, MujocoPlant(robot, config).model
+    assert drawn.ngeom > 2 * robot.nq
+    np.testing.assert_array_equal(drawn.body_inertia, bare.body_inertia)
