@@ -73,7 +73,7 @@ def run(arguments: argparse.Namespace) -> Report:
 def _progress(costs: list[float]) -> Iterator[Callable[["Progress"], None]]:
     from rich.console import Console
 
-    console, due = Console(stderr=True, highlight=False), time.monotonic() + QUIET_TIME
+    console, due = Console(stderr=True, highlight=False), 0.0
 
     def show(progress: "Progress") -> None:
         nonlocal due

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -97,9 +98,9 @@ def test_ctrl_c_saves_the_best_policy_so_far(tmp_path):
     settings = "optimize={method: gradient_descent, iterations: 99999, starts: 50000}"
     command = [sys.executable, "-m", "lqbr_control.cli.main", "optimize", "cartpole", "--json"]
     command += ["-o", tmp_path / "p.json", "--set=policy.structure=linear", f"--set={settings}"]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as run:
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    with subprocess.Popen(command, preexec_fn=listen, **streams) as run:
         shown = next(line for line in run.stderr if "cost" in line and "iteration" in line)
         run.send_signal(signal.SIGINT)
         result = json.loads(run.communicate()[0])

@@ -198,7 +198,7 @@ def test_the_controller_stops_the_robot_before_it_deactivates(system):
 def test_nodes_that_disagree_about_the_drive_cannot_be_armed(system):
     def reactivate(node, values=None):
         system.wait(lambda: change_state(system, node, Transition.TRANSITION_DEACTIVATE))
-        assert system.set(node, values or {}).successful
+        assert not values or system.set(node, values).successful
         assert change_state(system, node, Transition.TRANSITION_ACTIVATE)
 
     reactivate("controller", {"robot.adds_gravity": True})

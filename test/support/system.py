@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -24,6 +25,12 @@ from lqbr_control.ros import supervisor, topics
 from lqbr_control.ros.processes import SIMULATED_CLOCK, Process, processes
 
 EVERYTHING = QoSProfile(depth=2000, reliability=ReliabilityPolicy.BEST_EFFORT)
+PROFILE = str(Path(__file__).with_name("udp_only.xml"))
+UDP_ONLY = {  # the profile itself keeps discovery on localhost
+    "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
+    "FASTDDS_DEFAULT_PROFILES_FILE": PROFILE,
+    "FASTRTPS_DEFAULT_PROFILES_FILE": PROFILE,  # its name on Jazzy
+}
 GIVE_UP = 90.0  # s; only so that a hang ends
 
 
@@ -112,8 +119,9 @@ class System:
 
     def start(self, name, *options):
         command = self.commands[name]
+        transport = {} if "ROS_STATIC_PEERS" in self._environment else UDP_ONLY
         self.children[name] = supervisor.spawn(
-            Process(name, [*command[:4], *options, *command[4:]]), self._environment
+            Process(name, [*command[:4], *options, *command[4:]]), self._environment | transport
         )
 
     @property
