@@ -229,6 +229,8 @@ def test_other_outputs_with_the_model_from_robot_description(tmp_path, output, t
     with System(
         robot, schema.changed(config, {"robot.urdf": ""}), tmp_path, without=["plant"]
     ) as system:
+        # The plant takes arrays only, and must not learn the controller's topic.
+        system.commands["plant"] += ["-r", f"{topics.SETTINGS}:=unused_settings"]
         system.start("plant", "--set=drive.command_topic=unused")
         description = system.node.create_publisher(String, "robot_description", topics.LATCHED)
         description.publish(String(data=robot.source))
