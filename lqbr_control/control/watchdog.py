@@ -9,7 +9,8 @@ from lqbr_control.control.report import COMMANDING, Mode, Report
 from lqbr_control.control.settings import ControlSettings
 from lqbr_control.models.robot import Robot
 
-CATCH_UP_TIME = 0.005  # s in which a process that wakes drains its queues
+# A process that wakes drains its queues in this share of its absence, within these seconds.
+CATCH_UP_SHARE, LEAST_CATCH_UP, MOST_CATCH_UP = 0.25, 0.005, 0.25
 
 
 class Watchdog:
@@ -69,7 +70,7 @@ class StallGuard:
 
     def stalled(self, wall_time: float, longest: float) -> bool:
         # Only one gap in a row counts: a short timeout may leave one before every call.
-        if wall_time - self._last > longest and self._last > self._until:
-            self._until = wall_time + CATCH_UP_TIME
+        if (gap := wall_time - self._last) > longest and self._last > self._until:
+            self._until = wall_time + min(max(CATCH_UP_SHARE * gap, LEAST_CATCH_UP), MOST_CATCH_UP)
         self._last = wall_time
         return wall_time <= self._until

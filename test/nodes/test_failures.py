@@ -1,6 +1,8 @@
 """Each real node is killed and frozen while the arm moves, on a drive that holds and trips."""
 
 import signal
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -40,16 +42,33 @@ def travel(system, began):
     return np.abs(path - path[0]).max(), np.ptp(path[-len(path) // 3 :], axis=0).max()
 
 
+def freeze_between_ticks(child):
+    """A process that is stopped in the very act of publishing sends that one command when woken."""
+    folder = Path(f"/proc/{child.pid}")
+    while True:
+        child.send_signal(signal.SIGSTOP)
+        while (folder / "stat").read_text().rpartition(") ")[2][0] != "T":
+            time.sleep(1e-4)
+        if not (folder / "syscall").read_text().startswith("-1"):  # it was waiting in the kernel
+            return
+        child.send_signal(signal.SIGCONT)
+        time.sleep(0.0103)
+
+
 def lose(system, name, how):
     """Return how far the arm went, and how far at the end. A frozen node is woken on the way."""
     get_moving(system)
     system.takeovers.clear()
-    began, child = system.time, system.children[name]
-    child.send_signal(how)
+    child = system.children[name]
+    freeze_between_ticks(child) if how == signal.SIGSTOP else child.kill()
     if name == "policy_server":
         system.wait(lambda: system.mode is Mode.HOLDING)
+        began = system.last_commanded - system.config.mpc.lifetime - 1 / system.config.mpc.rate
     else:
-        takeover = system.wait(lambda: system.takeovers)[0][0] - system.last_commanded
+        taken = system.wait(lambda: system.takeovers)[0][0]
+        system.wait(lambda: system.time > taken + 0.02)  # the last reports are in by then
+        began = system.last_commanded
+        takeover = taken - began
         print(f"{name} {how.name}: takeover after {takeover:.3f} s")
         assert 0 < takeover <= 0.02
         system.run(0.05)
