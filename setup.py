@@ -9,7 +9,7 @@ SHARED = ["config", "config/ros2_control", "launch", "urdf"]
 distribution = setup(
     name=PACKAGE,
     packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
-    package_data={PACKAGE: ["py.typed", "cli/page/*.css", "cli/page/*.js"]},
+    package_data={PACKAGE: ["py.typed", "cli/page/*.css", "cli/page/*.js", "ros/*.xml"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
         (f"share/{PACKAGE}", ["package.xml"]),
@@ -27,7 +27,6 @@ distribution = setup(
         "rosbags>=0.10",
         "rich>=13",
         "scipy>=1.11",
-        "threadpoolctl>=3",
         "xacro>=1.13",
     ],
     extras_require={

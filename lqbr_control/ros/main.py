@@ -13,6 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lqbr_control.errors import LqbrError
+from lqbr_control.ros.dds import default_profile
 
 if TYPE_CHECKING:
     from lqbr_control.ros.node import LqbrNode
@@ -30,6 +31,7 @@ WIND_DOWN_TIME = 2.0  # s; launch escalates to SIGTERM after 5
 
 def main(executable: str, argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin beside ours
+    os.environ.update(default_profile())
     # rclpy's own handlers shut the context down, and then no last command can be sent.
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -21,15 +21,14 @@ from std_srvs.srv import Trigger
 
 from lqbr_control.config.files import dump_config
 from lqbr_control.control.report import Mode
-from lqbr_control.ros import supervisor, topics
+from lqbr_control.ros import dds, supervisor, topics
 from lqbr_control.ros.processes import SIMULATED_CLOCK, Process, processes
 
 EVERYTHING = QoSProfile(depth=2000, reliability=ReliabilityPolicy.BEST_EFFORT)
 PROFILE = str(Path(__file__).with_name("udp_only.xml"))
 UDP_ONLY = {  # the profile itself keeps discovery on localhost
     "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
-    "FASTDDS_DEFAULT_PROFILES_FILE": PROFILE,
-    "FASTRTPS_DEFAULT_PROFILES_FILE": PROFILE,  # its name on Jazzy
+    **dict.fromkeys(dds.PROFILE_VARIABLES, PROFILE),
 }
 GIVE_UP = 90.0  # s; only so that a hang ends
 
