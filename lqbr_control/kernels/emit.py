@@ -9,6 +9,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Sequence
 
+from lqbr_control.kernels.loops import find_loops
 from lqbr_control.kernels.ports import Layout, Port
 from lqbr_control.kernels.program import LIBM, Step
 
@@ -24,25 +25,39 @@ _ATTRIBUTES = (
 )
 
 
-def emit(steps: list[Step], inputs: Sequence[Port], outputs: Sequence[Port], width: int) -> str:
-    """Return a module that defines `void kernel(inputs..., outputs...)`."""
+def emit(
+    steps: list[Step], inputs: Sequence[Port], outputs: Sequence[Port], width: int, products: int
+) -> str:
+    """Return a module that defines `void kernel(inputs..., outputs...)`.
+
+    The looped products' results are the last inputs, and their factors are the first outputs, in
+    pairs. Those ports are arrays on the stack, not arguments.
+    """
     steps = _group_row_stores(steps, outputs, width)
+    loops = find_loops(steps, inputs, outputs, width, products)
     slots, slot_count = _scratch_slots(steps)
-    pointers = [f"%in{i}" for i in range(len(inputs))] + [f"%out{i}" for i in range(len(outputs))]
-    signature = ", ".join(f"ptr {name}" for name in pointers)
+    ports = {f"%in{i}": port for i, port in enumerate(inputs)}
+    ports |= {f"%out{i}": port for i, port in enumerate(outputs)}
+    own = list(ports)[len(inputs) - products : len(inputs) + 2 * products]
+    sizes = {"%scratch": slot_count * width} | {name: ports[name].size(width) for name in own}
     declarations: set[str] = set()
     definitions, calls = [], []
     for first in range(0, len(steps), PART_STEPS):
         part = _Part(steps, slots, inputs, outputs, width)
         for index in range(first, min(first + PART_STEPS, len(steps))):
             part.add(index)
+            if index in loops:
+                blocks, callees = loops[index].emit(width, _ATTRIBUTES)
+                part.lines += blocks
+                declarations |= callees
         declarations |= part.declarations
-        head = f"void @part{first}(ptr %scratch{', ' if pointers else ''}{signature})"
+        head = f"void @part{first}({', '.join(f'ptr {name}' for name in ['%scratch', *ports])})"
         definitions += [f"define internal {head} {_ATTRIBUTES} {{", *part.lines, "ret void }"]
         calls.append(f"call {head}")
+    signature = ", ".join(f"ptr {name}" for name in ports if name not in own)
     entry = [
         f"define void @{ENTRY}({signature}) nounwind {{",
-        f"%scratch = alloca [{slot_count * width} x double], align 64",
+        *(f"{name} = alloca [{size} x double], align 64" for name, size in sizes.items()),
         *calls,
         "ret void }",
     ]
@@ -98,7 +113,7 @@ class _Part:
         self.declarations: set[str] = set()
         self._steps, self._slots, self._width = steps, slots, width
         self._inputs = [(port.layout, port.expression.numel()) for port in inputs]
-        self._output_sizes = [port.column.numel() for port in outputs]
+        self._outputs = [(port.layout, port.expression.numel()) for port in outputs]
         self._vector = f"<{width} x double>"
         self._values: dict[int, str] = {}
 
@@ -107,7 +122,10 @@ class _Part:
         if not operands:  # constants and inputs are read where they are used
             return
         values = [self._value(operand) for operand in operands]
-        if operation == "output":
+        if operation == "output" and self._outputs[detail[0]][0] is Layout.SHARED:
+            scalar = self._assign(f"extractelement {self._vector} {values[0]}, i32 0")
+            self._store(scalar, f"%out{detail[0]}", detail[1], "double")
+        elif operation == "output":
             self._store(values[0], f"%out{detail[0]}", detail[1] * self._width)
         elif operation == "transpose":
             self._store_rows(values, *detail)
@@ -206,6 +224,6 @@ class _Part:
                 block[i] = self._shuffle(*pair, low)
                 block[i + size] = self._shuffle(*pair, [pick + size for pick in low])
         for lane, row in enumerate(block):
-            offset = lane * self._output_sizes[port] + first
+            offset = lane * self._outputs[port][1] + first
             kept = self._shuffle(row, "poison", range(count))
             self._store(kept, f"%out{port}", offset, f"<{count} x double>")

@@ -10,8 +10,9 @@ import casadi as ca
 import llvmlite.binding as llvm
 import numpy as np
 
-from lqbr_control.kernels import cache, emit, program
+from lqbr_control.kernels import cache, emit, loops, program
 from lqbr_control.kernels.ports import Layout, Port
+from lqbr_control.kernels.products import Products
 from lqbr_control.kernels.target import host
 
 ALIGNMENT = 64  # bytes: a cache line, and the widest vector
@@ -29,10 +30,18 @@ class Kernel:
     """
 
     def __init__(
-        self, name: str, inputs: Sequence[Port], outputs: Sequence[Port], width: int | None = None
+        self,
+        name: str,
+        inputs: Sequence[Port],
+        outputs: Sequence[Port],
+        width: int | None = None,
+        products: Products | None = None,
     ) -> None:
         self.width = width or host().lanes
         self._ports = [*inputs, *outputs]
+        looped = products.looped if products else []
+        inputs = [*inputs, *(product.result for product in looped)]
+        outputs = [*(factor for product in looped for factor in product[:2]), *outputs]
         function = ca.Function(
             "kernel",
             [port.column for port in inputs],
@@ -40,12 +49,13 @@ class Kernel:
         )
         path = cache.entry(
             function.serialize(),
-            [port.layout.value for port in self._ports],
+            [(port.layout.value, port.expression.shape) for port in (*inputs, *outputs)],
+            len(looped),
             self.width,
             ca.__version__,
             [
                 cache.source_digest(str(file))
-                for file in (emit.__file__, program.__file__, __file__)
+                for file in (emit.__file__, loops.__file__, program.__file__, __file__)
             ],
         )
         if path not in _engines:
@@ -53,7 +63,7 @@ class Kernel:
             if code is None:
                 cache.progress.info("Compiling %s (%d operations)", name, function.n_nodes())
                 steps = program.Program(function).steps
-                code = _object_code(emit.emit(steps, inputs, outputs, self.width))
+                code = _object_code(emit.emit(steps, inputs, outputs, self.width, len(looped)))
                 cache.store(path, code)
             _engines[path] = _link(code)
         self.address: int = _engines[path].get_function_address(emit.ENTRY)
@@ -61,7 +71,7 @@ class Kernel:
     def bind(self, *buffers: np.ndarray) -> Callable[[], None]:
         """Check the buffers once, and return a call that costs under a microsecond."""
         for port, buffer in zip(self._ports, buffers, strict=True):
-            size = port.column.numel() * (1 if port.layout is Layout.SHARED else self.width)
+            size = port.size(self.width)
             if buffer.dtype != np.float64 or not buffer.flags.c_contiguous or buffer.size != size:
                 raise ValueError(f"Expected {size} contiguous doubles, got {buffer.shape}.")
         # PYFUNCTYPE keeps the GIL: handing it over would cost more than the call.

@@ -7,7 +7,7 @@ import casadi as ca
 
 
 class Layout(Enum):
-    SHARED = "shared"  # (size,): every lane reads the same values; inputs only
+    SHARED = "shared"  # (size,): every lane reads the same values; as an output, lane 0
     LANES = "lanes"  # (size, W): one vector a value, which needs no shuffling
     ROWS = "rows"  # (W, size): one contiguous record a lane
 
@@ -22,6 +22,10 @@ class Port:
     @property
     def column(self) -> ca.SX:
         return ca.vec(ca.SX(self.expression).T)
+
+    def size(self, width: int) -> int:
+        """In doubles."""
+        return self.expression.numel() * (1 if self.layout is Layout.SHARED else width)
 
 
 def shared(expression: ca.SX) -> Port:

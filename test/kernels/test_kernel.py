@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from lqbr_control.errors import ModelError
-from lqbr_control.kernels import emit
+from lqbr_control.kernels import emit, products
 from lqbr_control.kernels.function import CompiledFunction
 from lqbr_control.kernels.kernel import Kernel, aligned_zeros
 from lqbr_control.kernels.ports import lanes, rows, shared
@@ -65,3 +65,30 @@ def test_an_operation_without_an_instruction_is_named():
     x = ca.SX.sym("x")
     with pytest.raises(ModelError, match="ERFINV"):
         CompiledFunction("test", [x], [ca.erfinv(x)])
+
+
+@pytest.mark.parametrize("width", [1, 4, 8])
+@pytest.mark.parametrize("layout", [shared, lanes])
+def test_looped_products_match_numpy(width, layout, monkeypatch):
+    """Factors read in place, computed, sparse and chained, and a result read only in part."""
+    monkeypatch.setattr(products, "LEAST_LOOPED", 50)
+    a, b, times = ca.SX.sym("a", 13, 9), ca.SX.sym("b", 9, 11), products.Products()
+    first = times(layout(a), b)
+    mixed = ca.horzcat(2 * a[:11, :].T, ca.SX.eye(9)[:, :2])
+    second = ca.tril(times(layout(mixed), first)[:, :9])
+    third = times(layout(a[::2, ::-1]), ca.sin(b))
+    outputs = [first, second, third]
+    kernel = Kernel("test", [layout(a), lanes(b)], list(map(lanes, outputs)), width, times)
+    assert len(times.looped) == 3
+
+    random = np.random.default_rng(width)
+    A = random.normal(size=(13, 9, 1 if layout is shared else width))
+    B = random.normal(size=(9, 11, width))
+    results = [aligned_zeros(*output.shape, width) for output in outputs]
+    kernel.bind(A, B, *results)()
+    for lane in range(width):
+        a, b = A[..., lane % A.shape[2]], B[..., lane]
+        mixed = np.hstack([2 * a[:11].T, np.eye(9)[:, :2]])
+        expected = a @ b, np.tril((mixed @ a @ b)[:, :9]), a[::2, ::-1] @ np.sin(b)
+        for result, wanted in zip(results, expected, strict=True):
+            np.testing.assert_allclose(result[..., lane], wanted, rtol=0, atol=1e-12)

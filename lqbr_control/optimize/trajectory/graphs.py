@@ -12,6 +12,7 @@ import casadi as ca
 from lqbr_control.costs.cost import Cost, expansion, total
 from lqbr_control.kernels.kernel import Kernel, padded
 from lqbr_control.kernels.ports import Port, lanes, rows, shared
+from lqbr_control.kernels.products import Products
 from lqbr_control.kernels.target import host
 from lqbr_control.models.plant import Plant
 from lqbr_control.optimize.trajectory.tiles import Tiled, lower_tiles, widened
@@ -78,11 +79,12 @@ class Graphs:
         value = ca.SX.sym("value", nx, self.gain_columns)
         first = ca.SX.sym("first")  # the tile [1, 0, ...], which selects the gradient's column
         hessian = plant.lift.T @ ca.tril2symm(ca.tril(value[:, 1 : 1 + nx])) @ plant.lift
-        product = ca.tril2symm(ca.tril(hessian)) @ record.tiles[:nx, :]
+        times = Products()
+        product = times(shared(ca.tril2symm(ca.tril(hessian))), record.tiles[:nx, :])
         product[:, 0] += plant.lift.T @ value[:, 0] * first
-        q = record.tiles[nx:, :] + record.scalars_of(jacobian)[:, 1:].T @ product
+        q = record.tiles[nx:, :] + times(shared(record.scalars_of(jacobian)[:, 1:].T), product)
         inputs = [shared(value), *record.ports, lanes(first), shared(plant.parameters.symbol)]
-        return Kernel("sweep", inputs, [lanes(lower_tiles(q, self.width))], self.width)
+        return Kernel("sweep", inputs, [lanes(lower_tiles(q, self.width))], self.width, times)
 
     def _minimize(self, bounded: bool) -> Kernel:
         """[a, K] = -inv(Quu) [Qu, Qux] and V = [Qx, Qxx] + Qux' [a, K].
@@ -106,13 +108,14 @@ class Graphs:
         pivots, upper, order = ca.ldl(masked, False)
         gains = ca.ldl_solve(ca.densify(ca.diag(free) @ target), pivots, upper, order)
         gains[:, 0] += fixed * first
-        value = q.tiles[:nx, :x_tiles] + q.scalars[nx:, 1 : 1 + nx].T @ gains
+        times = Products()
+        value = q.tiles[:nx, :x_tiles] + times(shared(q.scalars[nx:, 1 : 1 + nx].T), gains)
         qu = q.tiles[nx:, 0]
         slope = qu + quu @ gains[:, 0] if bounded else ca.SX(nu, 1)
         report = ca.vertcat(-ca.dot(gains[:, 0], qu + slope) / 2, ca.mmin(pivots), slope)
         inputs = [*q.ports, lanes(first), shared(damping), shared(bounds)]
         outputs = [lanes(gains), lanes(lower_tiles(value, self.width)), lanes(report)]
-        return Kernel("gains", inputs, outputs, self.width)
+        return Kernel("gains", inputs, outputs, self.width, times)
 
 
 def limited_step(plant: Plant, cost: Cost, columns: int) -> tuple[ca.SX, list[ca.SX], list[ca.SX]]:

@@ -11,6 +11,7 @@ import casadi as ca
 from lqbr_control.costs.cost import Cost, expansion, total
 from lqbr_control.kernels.kernel import Kernel
 from lqbr_control.kernels.ports import Port, lanes, shared
+from lqbr_control.kernels.products import Products
 from lqbr_control.models.plant import Plant
 from lqbr_control.optimize.trajectory.graphs import Graphs, limited_step
 
@@ -28,9 +29,11 @@ class RobustGraphs:
     def __init__(self, plant: Plant, cost: Cost, single: Graphs) -> None:
         nx, nu = plant.nx, plant.nu
 
-        def kernel(name: str, inputs: list[Port], outputs: list[ca.SX]) -> int:
-            dense = ca.cse([ca.densify(output) for output in outputs])
-            return Kernel(f"robust {name}", inputs, list(map(lanes, dense)), single.width).address
+        def kernel(
+            name: str, inputs: list[Port], outputs: list[ca.SX], products: Products | None = None
+        ) -> int:
+            ports = list(map(lanes, ca.cse([ca.densify(output) for output in outputs])))
+            return Kernel(f"robust {name}", inputs, ports, single.width, products).address
 
         x, u, model = lanes(plant.x), lanes(plant.u), lanes(plant.parameters.symbol)
         common = [x, shared(cost.reference.symbol), model, shared(cost.weights.symbol)]
@@ -42,7 +45,9 @@ class RobustGraphs:
         packed, record, (J, slope, bend) = _stored(derivatives)
         value, Vx, Vxx = _quadratic(nx)
         Vx, Vxx = plant.lift.T @ Vx, ca.tril2symm(ca.tril(plant.lift.T @ Vxx @ plant.lift))
-        slope, bend = slope + J.T @ Vx, bend + ca.tril(J.T @ (Vxx @ J))
+        expanding, evaluating = Products(), Products()
+        curvature = expanding(lanes(J.T), expanding(lanes(Vxx), J))
+        slope, bend = slope + J.T @ Vx, bend + ca.tril(curvature)
         q = [ca.horzcat(slope[nx:], bend[nx:, :]), _packed(slope[:nx], bend[:nx, :nx])]
 
         pooled, (rest, Qx, Qxx) = ca.SX.sym("pooled", nu, 1 + nx + nu), _quadratic(nx)
@@ -50,8 +55,9 @@ class RobustGraphs:
         # No model is at its own minimum, so the short forms of V do not apply.
         K = gains[:, 1 : 1 + nx]
         du = effort + gains[:, 0] + K @ plant.difference(plant.x, state) - plant.u
-        Z = Qux + Quu @ K
-        evaluated = _packed(Qx + K.T @ Qu + Z.T @ du, Qxx + K.T @ Z + Qux.T @ K)
+        Z = Qux + evaluating(lanes(Quu), K)
+        curvature = evaluating(shared(K.T), Z) + evaluating(shared(K.T), Qux).T
+        evaluated = _packed(Qx + K.T @ Qu + Z.T @ du, Qxx + curvature)
 
         self.record_size, self.value_size = packed.numel(), value.numel()
         new_policy = [x, u, *map(shared, (state, effort, gains)), lanes(pooled), lanes(rest)]
@@ -60,8 +66,8 @@ class RobustGraphs:
             kernel("end cost", common, [total(cost.end)]),
             kernel("derivatives", [*common, u], [packed]),
             kernel("end derivatives", common, [_packed(*expansion(cost.end, plant.x))]),
-            kernel("sweep", [lanes(value), lanes(record), model], q),
-            kernel("value", new_policy, [evaluated]),
+            kernel("sweep", [lanes(value), lanes(record), model], q, expanding),
+            kernel("value", new_policy, [evaluated], evaluating),
         )
 
 

@@ -8,6 +8,7 @@ from lqbr_control.optimize.trajectory.workspace import Sweep, Trajectory
 
 BLOCK_PIVOTS = 4  # then one input at a time, which cannot cycle (Murty's rule)
 MAX_PIVOTS = 100
+AT_LIMIT = 1 - 1e-9
 
 
 @compiled
@@ -18,11 +19,19 @@ def linearize(t: Trajectory, s: Sweep) -> None:
 
 
 @compiled
+def _fix(t: Trajectory, s: Sweep, k: int, j: int, side: float) -> None:
+    s.bounds[0, j], s.bounds[1, j] = 0.0, math.copysign(t.limit[j], side) - t.efforts[k, j]
+
+
+@compiled
 def minimize_knot(t: Trajectory, s: Sweep, k: int) -> bool:
     """From `s.q`, set knot k's gains and `s.value`. False if Quu is not positive definite."""
     minimize = s.kernels.minimize
-    for j in range(t.limit.size):
+    for j in range(t.limit.size):  # an input that is at its limit will likely stay there
         s.bounds[0, j], s.bounds[1, j] = 1.0, 0.0
+        if abs(t.efforts[k, j]) >= AT_LIMIT * t.limit[j]:
+            _fix(t, s, k, j, t.efforts[k, j])
+            minimize = s.kernels.minimize_bounded
     for pivots in range(MAX_PIVOTS):
         call(minimize, s.q, s.q, s.first, s.damping, s.bounds, t.gains[k], s.value, s.report)
         if not s.report[1, 0] > 0.0:
@@ -32,8 +41,7 @@ def minimize_knot(t: Trajectory, s: Sweep, k: int) -> bool:
         for j in range(t.limit.size):
             effort = t.efforts[k, j] + t.gains[k, j, 0]
             if s.bounds[0, j] == 1.0 and abs(effort) > t.limit[j]:
-                s.bounds[0, j] = 0.0
-                s.bounds[1, j] = math.copysign(t.limit[j], effort) - t.efforts[k, j]
+                _fix(t, s, k, j, effort)
                 changed = True
             elif s.bounds[0, j] == 0.0 and s.report[2 + j, 0] * effort > 0.0:
                 s.bounds[0, j], s.bounds[1, j] = 1.0, 0.0
