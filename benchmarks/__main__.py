@@ -8,14 +8,15 @@ import sys
 
 import yaml
 
-NAMES = ["mpc", "lqbr", "gradient", "timing", "robustness", "latency", "breadth", "soak"]
+USUAL = ["mpc", "breadth", "lqbr", "gradient", "timing", "robustness", "latency"]
+LONG = ["soak", "day"]  # only if named
+NAMES = USUAL + LONG
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
-    parser.add_argument(
-        "names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)} (the last only if named)"
-    )
+    choice = f"of {', '.join(USUAL)}, which run by default, and {', '.join(LONG)}"
+    parser.add_argument("names", nargs="*", metavar="NAME", help=choice)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     arguments = parser.parse_args()
     for unknown in set(arguments.names) - set(NAMES):
@@ -23,7 +24,7 @@ def main() -> None:
     with contextlib.redirect_stdout(sys.stderr):
         results = {
             name: importlib.import_module(f"benchmarks.{name}").run()
-            for name in arguments.names or NAMES[:-1]
+            for name in arguments.names or USUAL
         }
     if len(results) == 1:  # its figures stand at the top as well as under its name
         results |= next(iter(results.values())) if arguments.json else {}

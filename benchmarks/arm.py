@@ -1,23 +1,20 @@
-"""The Panda's regulation problem of the gradient benchmarks, and how their runs are timed.
+"""The Panda's regulation problem of the gradient benchmarks.
 
 Semi-implicit Euler without damping or limits; u = gravity torque at the goal + gain y. Each stage
 costs dt/2 (10 |q - goal|^2 + 0.1 |v|^2 + 0.001 |u - that torque|^2).
 """
 
-import sysconfig
-import time
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Callable
 
 import numpy as np
 
+from benchmarks.robots import EXAMPLES
 from lqbr_control.costs.tracking import tracking_cost
 from lqbr_control.models.robot import Robot
 from lqbr_control.optimize.gradient import Problem
 from lqbr_control.policies.catalog import holding_effort
 
-ROBOTS = Path(sysconfig.get_path("purelib"), "cmeel.prefix/share/example-robot-data/robots")
-URDF = ROBOTS / "panda_description/urdf/panda.urdf"
+URDF = EXAMPLES / "panda_description/urdf/panda.urdf"
 GOAL = np.array([0, -0.78, 0, -2.35, 0, 1.57, 0.78, *np.zeros(7)])
 WEIGHTS = {"position": 10.0, "velocity": 0.1, "effort": 0.001}
 
@@ -37,17 +34,6 @@ class Arm:
 
     def block(self, gain: np.ndarray) -> np.ndarray:
         return np.concatenate([GOAL, self.effort, gain.ravel()])[None]
-
-
-def least_seconds(runs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """Each run's best time, taking turns so that all meet the same machine."""
-    best = dict.fromkeys(runs, np.inf)
-    for _ in range(rounds):
-        for name, run in runs.items():
-            start = time.perf_counter()
-            run()
-            best[name] = min(best[name], time.perf_counter() - start)
-    return best
 
 
 def forward_differences(

@@ -17,7 +17,8 @@ import numpy as np
 import pinocchio as pin
 from threadpoolctl import threadpool_limits
 
-from benchmarks.arm import GOAL, URDF, WEIGHTS, Arm, forward_differences, least_seconds
+from benchmarks.arm import GOAL, URDF, WEIGHTS, Arm, forward_differences
+from benchmarks.measure import least_seconds
 from lqbr_control.optimize.gradient import Optimizer
 from lqbr_control.policies.feedback import linear
 from lqbr_control.policies.policy import Policy
@@ -46,7 +47,7 @@ def closed_loop_step(arm: Arm) -> tuple[ca.Function, ca.Function]:
     step = ca.Function("step", [plant.x, gain], closed([plant.next_state, loss]))
     costate, weight = ca.SX.sym("costate", 14), ca.SX.sym("weight")
     point = ca.vertcat(plant.x, plant.u)
-    pulled = plant.first_derivative(lambda f: ca.jtimes(f, point, plant.lift.T @ costate, True))
+    pulled = plant.frozen.thaw(ca.jtimes(plant.tangent, point, plant.lift.T @ costate, True))
     slopes = ca.jtimes(
         ca.vertcat(plant.x, feedback, loss),
         ca.vertcat(plant.x, gain),

@@ -5,8 +5,6 @@ comes within `SAME_COST` of the optimum. Ours is the public function, with its c
 """
 
 import math
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import geometric_mean
 from typing import Any
@@ -15,6 +13,7 @@ import numpy as np
 from scipy import linalg, optimize
 from threadpoolctl import threadpool_limits
 
+from benchmarks.measure import least_seconds
 from lqbr_control.linear import lqbr
 
 SAME_COST = 1e-6
@@ -117,12 +116,6 @@ def bfgs(case: Case, K0: np.ndarray, target: float) -> tuple[np.ndarray, int]:
     return gains.reshape(K0.shape), evaluations
 
 
-def _seconds(function: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
-
-
 def compare(case: Case, repeats: int) -> dict[str, Any]:
     """Check both answers, then take the best of `repeats` interleaved runs of each."""
     (n, m), p = case.B.shape, len(case.C)
@@ -139,8 +132,8 @@ def compare(case: Case, repeats: int) -> dict[str, Any]:
     # A peer that settles for less would be timed on another task; one that goes lower beats us.
     if not all(math.isclose(x, cost, rel_tol=2 * SAME_COST) for x in (design.cost, peer_cost)):
         raise RuntimeError(f"{case.name}: LQBR ends at {design.cost} and BFGS at {peer_cost}.")
-    runs = [(_seconds(ours), _seconds(lambda: bfgs(case, K0, target))) for _ in range(repeats)]
-    seconds, peer_seconds = map(min, zip(*runs, strict=True))
+    runs = {"ours": ours, "peer": lambda: bfgs(case, K0, target)}
+    seconds, peer_seconds = least_seconds(runs, repeats).values()
     return {
         "ratio": peer_seconds / seconds,
         "seconds": seconds,

@@ -1,27 +1,23 @@
 """One MPC solve against Crocoddyl's FDDP, per iteration and to convergence."""
 
-import time
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.measure import least_seconds
 from benchmarks.reaching import Crocoddyl, Ours, Reach, panda, ur5
 
 SAME_COST = 1e-7  # relative
 ROUNDS, REPEATS = 30, 5
 
 
-def fastest(*runs: Callable[[], object], rounds: int = ROUNDS) -> list[float]:
-    """Each one's least time in seconds, in turns so that both meet the same machine."""
-    best = [float("inf")] * len(runs)
-    for _ in range(rounds):
-        for index, run in enumerate(runs):
-            for _ in range(REPEATS):
-                began = time.perf_counter()
-                run()
-                best[index] = min(best[index], time.perf_counter() - began)
-    return best
+class Entry(NamedTuple):
+    solve: Callable[[], object]
+    iterations: int
+    cost: float
+    prepare: Callable[[], object] = lambda: None
 
 
 def compare(reach: Reach, rounds: int = ROUNDS) -> dict:
@@ -37,16 +33,29 @@ def compare(reach: Reach, rounds: int = ROUNDS) -> dict:
         raise AssertionError(f"We reach {costs[0]}, and Crocoddyl {costs[1]}.")
     goal = max(costs) * (1 + SAME_COST)
     needed = [next(k for k in range(1, 501) if s.solve(k)[1] <= goal) for s in solvers]
-    seconds = fastest(
-        *(partial(s.solve, k) for s, k in zip(solvers, needed, strict=True)), rounds=rounds
+    return race(
+        {
+            name: Entry(partial(solver.solve, count), count, cost)
+            for name, solver, count, cost in zip(
+                ("ours", "crocoddyl"), solvers, needed, costs, strict=True
+            )
+        },
+        rounds,
     )
-    each = [1e6 * total / count for total, count in zip(seconds, needed, strict=True)]
+
+
+def race(entries: dict[str, Entry], rounds: int) -> dict:
+    """Ours is the first entry, and the peer's the second."""
+    runs = {name: entry.solve for name, entry in entries.items()}
+    seconds = least_seconds(runs, rounds, REPEATS, lambda name: entries[name].prepare())
+    each = {name: seconds[name] / entry.iterations for name, entry in entries.items()}
+    ours, peer = entries
     return {
-        "iteration_ratio": each[1] / each[0],
-        "convergence_ratio": seconds[1] / seconds[0],
+        "iteration_ratio": each[peer] / each[ours],
+        "convergence_ratio": seconds[peer] / seconds[ours],
         **{
-            name: {"cost": costs[i], "iterations": needed[i], "iteration_us": each[i]}
-            for i, name in enumerate(["ours", "crocoddyl"])
+            name: {"cost": e.cost, "iterations": e.iterations, "iteration_us": 1e6 * each[name]}
+            for name, e in entries.items()
         },
     }
 

@@ -5,19 +5,20 @@ each stage costs dt/2 (10 |frame - target|^2 + 0.1 |x - x0|^2 + 0.001 |u|^2), an
 (100 |frame - target|^2 + 0.1 |x - x0|^2) / 2.
 """
 
-import sysconfig
+import math
 from dataclasses import dataclass
-from pathlib import Path
 
 import crocoddyl
 import numpy as np
 import pinocchio as pin
 
+from benchmarks.robots import EXAMPLES, chain_urdf
+from lqbr_control.costs.cost import Cost
 from lqbr_control.costs.tracking import tracking_cost
+from lqbr_control.models.plant import Plant
 from lqbr_control.models.robot import Robot
 from lqbr_control.optimize.trajectory.optimizer import TrajectoryOptimizer
 
-ROBOTS = Path(sysconfig.get_path("purelib"), "cmeel.prefix/share/example-robot-data/robots")
 DT = 0.01
 FRAME, END_FRAME, STATE, EFFORT = 10.0, 100.0, 0.1, 0.001
 
@@ -47,13 +48,20 @@ class Reach:
 
 
 def panda() -> Reach:
-    urdf = (ROBOTS / "panda_description/urdf/panda.urdf").read_text()
+    urdf = (EXAMPLES / "panda_description/urdf/panda.urdf").read_text()
     return Reach(urdf, "panda_hand", (0, -0.78, 0, -2.35, 0, 1.57, 0.78))
 
 
 def ur5() -> Reach:
-    urdf = (ROBOTS / "ur_description/urdf/ur5_robot.urdf").read_text()
+    urdf = (EXAMPLES / "ur_description/urdf/ur5_robot.urdf").read_text()
     return Reach(urdf, "tool0", (0, -1, 1.2, -0.5, 0.3, 0))
+
+
+def chain(joints: int) -> Reach:
+    random = np.random.default_rng(joints)
+    urdf, q0 = chain_urdf(joints, random), random.uniform(-0.3, 0.3, joints)
+    target = Robot.from_description(urdf).frame_pose("tip", q0 + 0.5 / joints)[0]
+    return Reach(urdf, "tip", tuple(q0), tuple(target))
 
 
 class Ours:
@@ -65,17 +73,31 @@ class Ours:
         plant = robot.plant(DT)
         weights = {"position": STATE, "velocity": STATE, "effort": EFFORT, "frame_position": FRAME}
         cost = tracking_cost(robot, plant, frame=reach.frame, **weights)
+        self.extend(robot, plant, cost)
         self.optimizer = optimizer = TrajectoryOptimizer(plant, cost, reach.knots)
         end_state = STATE * np.eye(plant.nx)
         cost.weights.assign(optimizer.weights, end_state=end_state, end_frame_position=END_FRAME)
         cost.reference.assign(optimizer.reference, position=reach.q0, frame_position=reach.target)
-        self._x0, self._u0 = reach.x0, reach.gravity_torque()
+        self.x0, self._u0 = reach.x0, reach.gravity_torque()
+        # Over a long horizon the guess drifts off without feedback; finding that is then timed too.
+        self._drifts = False
+        self._drifts = not (
+            math.isfinite(self.solve(0)[1]) and np.allclose(optimizer.states, self.x0, atol=1e-3)
+        )
+
+    def extend(self, robot: Robot, plant: Plant, cost: Cost) -> None:
+        """A subclass adds its terms to the cost."""
+
+    def restart(self) -> None:
+        optimizer = self.optimizer
+        optimizer.states[:], optimizer.efforts[:], optimizer.gains[:] = self.x0, self._u0, 0.0
+        if self._drifts:
+            optimizer.stabilize()
 
     def solve(self, iterations: int) -> tuple[int, float]:
         """From the first guess: the iterations made and the cost reached."""
-        optimizer = self.optimizer
-        optimizer.states[:], optimizer.efforts[:], optimizer.gains[:] = self._x0, self._u0, 0.0
-        outcome = optimizer.solve(self._x0, iterations, tolerance=1e-13)
+        self.restart()
+        outcome = self.optimizer.solve(self.x0, iterations, tolerance=1e-13)
         return outcome.iterations, outcome.cost
 
 
@@ -94,7 +116,8 @@ class Crocoddyl:
             for index, (residual, weight) in enumerate(terms):
                 costs.addCost(str(index), crocoddyl.CostModelResidual(state, residual), weight)
             actuation = crocoddyl.ActuationModelFull(state)
-            dynamics = crocoddyl.DifferentialActionModelFreeFwdDynamics(state, actuation, costs)
+            parts = state, actuation, costs, *self.constraints(state, frame)
+            dynamics = crocoddyl.DifferentialActionModelFreeFwdDynamics(*parts)
             action = crocoddyl.IntegratedActionModelEuler(dynamics, dt)
             if limited:
                 action.u_ub = np.full(model.nv, reach.effort_limit)
@@ -110,6 +133,10 @@ class Crocoddyl:
         self._xs, self._us = crocoddyl.StdVec_VectorXs(), crocoddyl.StdVec_VectorXs()
         self._xs.extend([reach.x0] * (reach.knots + 1))
         self._us.extend([reach.gravity_torque()] * reach.knots)
+
+    def constraints(self, state: crocoddyl.StateMultibody, frame: int) -> list:
+        """A subclass gives a knot's manager of constraints."""
+        return []
 
     def solve(self, iterations: int) -> tuple[int, float]:
         done = self.solver.solve(self._xs, self._us, iterations, True)

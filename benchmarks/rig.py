@@ -14,7 +14,6 @@ import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import rclpy
@@ -23,6 +22,7 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray, String
 from std_srvs.srv import Trigger
 
+from benchmarks.measure import resident_mb
 from lqbr_control.config.files import load_config, load_robot
 from lqbr_control.config.locations import find_config
 from lqbr_control.ros import realtime, supervisor, topics
@@ -104,12 +104,7 @@ class Rig:
             self.plant.step()
 
     def memory_mb(self) -> dict[str, float]:
-        pages = {
-            n: Path(f"/proc/{c.pid}/statm").read_text().split()[1] for n, c in self.children.items()
-        }
-        return {
-            name: int(count) * os.sysconf("SC_PAGE_SIZE") / 1e6 for name, count in pages.items()
-        }
+        return {name: resident_mb(child.pid) for name, child in self.children.items()}
 
     def _on_command(self, name: str, raw: bytes) -> None:
         arrival, line = time.monotonic(), self.lines[name]

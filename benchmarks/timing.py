@@ -22,7 +22,8 @@ import numpy as np
 from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
-from benchmarks.arm import GOAL, Arm, forward_differences, least_seconds
+from benchmarks.arm import GOAL, Arm, forward_differences
+from benchmarks.measure import least_seconds
 from lqbr_control.optimize.gradient import Optimizer, Progress
 from lqbr_control.policies.feedback import linear
 from lqbr_control.policies.local import local

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import casadi as ca
 import numpy as np
 
 from lqbr_control.control.limits import Limits
@@ -10,9 +9,9 @@ from lqbr_control.control.settings import ControlSettings
 from lqbr_control.costs import constraints
 from lqbr_control.costs.cost import Cost
 from lqbr_control.errors import ConfigError
-from lqbr_control.kernels.function import BatchFunction
 from lqbr_control.models.plant import Plant
 from lqbr_control.models.robot import Robot
+from lqbr_control.optimize.trajectory.multipliers import KnotMultipliers
 
 # The optimizer stays this far inside the limits, so that the controller's guard seldom acts.
 POSITION_MARGIN, VELOCITY_SHARE, RATE_SHARE = 0.01, 0.95, 0.95
@@ -21,10 +20,10 @@ RETENTION = 0.999  # a plan, so that a constraint that cannot be met winds nothi
 
 
 class Constraints:
-    """Adds its terms to the cost. Multipliers are shifts, in the last columns of a reference."""
+    """Adds its terms to the cost."""
 
     def __init__(self, robot: Robot, settings: ControlSettings, plant: Plant, cost: Cost) -> None:
-        self._cost, self._first = cost, len(cost.reference)
+        self._cost = cost
         self._obstacles, self._limits_rate = obstacles(robot, settings), plant.nx > 2 * robot.nq
         if (self._obstacles or self._limits_rate) and settings.policy.structure != "time_varying":
             raise ConfigError(
@@ -34,12 +33,8 @@ class Constraints:
         every = [*constraints.joint_limits(robot), *self._obstacles]
         if self._limits_rate:
             every.append(constraints.effort_rate_limits(plant, 1.0))
-        residual = ca.vertcat(*(constraints.add_constraint(cost, plant, c, 0.0) for c in every))
-        self.names = [name for constraint in every for name in constraint.names]
-        self._on_state = len(self.names) - robot.nu * self._limits_rate
-        row = ca.vertcat(plant.x, plant.u, cost.reference.symbol[self._first :])
-        shared = ca.vertcat(plant.parameters.symbol, cost.weights.symbol)
-        self._residual, self._nx = BatchFunction("constraints", row, shared, residual), plant.nx
+        self._multipliers = KnotMultipliers(plant, cost, every)
+        self.names = self._multipliers.names
 
     def weights(self, settings: ControlSettings, limits: Limits) -> dict[str, Any]:
         own, obstacle = settings.cost, settings.constraints.weight
@@ -69,11 +64,7 @@ class Constraints:
         return bounds
 
     def update(self, path: np.ndarray, shifts: np.ndarray, shared: np.ndarray, step: float) -> None:
-        """Move `shifts` toward their next estimate. `path` has a row (x, u) for each."""
-        residual = self._residual(np.concatenate([path, shifts], axis=1), shared)
-        residual[0, : self._on_state] = 0.0  # no policy can move the first state
-        residual[-1, self._on_state :] = 0.0  # and the last has no input
-        shifts += step * (residual - shifts)
+        self._multipliers.update(path, shifts, shared, step)
         shifts *= RETENTION if step else 0.0
 
     def worst(
@@ -82,10 +73,7 @@ class Constraints:
         """The largest violation of the limits themselves, in its own unit; ("", 0) if none."""
         weights = weights.copy()
         self._cost.weights.assign(weights, **self._bounds(limits, 0.0))
-        rows = np.pad(path, ((0, 0), (0, len(self.names))))
-        amounts = np.abs(self._residual(rows, np.append(parameters, weights)))
-        amounts[-1, self._on_state :] = 0.0
-        amounts = amounts.max(axis=0)
+        amounts = self._multipliers.violations(path, np.append(parameters, weights))
         return (self.names[amounts.argmax()], amounts.max().item()) if amounts.any() else ("", 0.0)
 
 

@@ -71,17 +71,10 @@ class TrajectorySolver:
         return best
 
     def blocks(self, knots: int) -> np.ndarray:
-        optimizer, nx = self.optimizer, self._nx
-        gains = optimizer.gains[:knots, :, :nx]
-        states, efforts = optimizer.states[: len(gains), :nx], optimizer.efforts[:knots]
-        return np.concatenate([states, efforts, gains.reshape(len(gains), -1)], axis=1)
+        return self.optimizer.blocks(knots, self._nx)
 
     def path(self) -> np.ndarray:
-        """The predicted (x, u), a row a knot."""
-        states, efforts = self.optimizer.states, self.optimizer.efforts
-        path = np.zeros((len(states), states.shape[1] + efforts.shape[1]))
-        path[:, : states.shape[1]], path[:-1, states.shape[1] :] = states, efforts
-        return path
+        return self.optimizer.path()
 
     def _load(self, now: Situation) -> None:
         optimizer, tracked = self.optimizer, now.references.shape[1]

@@ -4,6 +4,7 @@ Numba's own cache watches only the file that defines a function, so it serves st
 callee in another file changes, and it raises on a truncated entry.
 """
 
+import functools
 import inspect
 import pickle
 import sys
@@ -33,6 +34,14 @@ def compiled(function: Function) -> Function:
 def compiled_allocating(function: Function) -> Function:
     """Compile a function that creates arrays."""
     return _compile(function)
+
+
+def bound(function: Any, fixed: tuple, like: tuple) -> Callable[..., Any]:
+    """A compiled function with its first arguments fixed, and the rest of the types of `like`.
+
+    Numba would work out every argument's type on each call, which takes microseconds for tuples.
+    """
+    return functools.partial(function.compile(tuple(map(numba.typeof, fixed + like))), *fixed)
 
 
 def _compile(function: Function, **options: bool) -> Function:

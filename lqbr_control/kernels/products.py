@@ -4,6 +4,7 @@ Unrolled, a product's code grows with the cube of its size, and then runs no fas
 fetched from the outer caches.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import casadi as ca
@@ -13,6 +14,14 @@ from lqbr_control.kernels.ports import Port, lanes
 
 LEAST_LOOPED = 1500  # multiplications; below that, unrolling wins by skipping every zero
 LEAST_DENSITY = 1 / 3
+
+
+Multiply = Callable[[Port, ca.SX], ca.SX]
+
+
+def unrolled(left: Port, right: ca.SX) -> ca.SX:
+    """For an expression that is to stand by itself."""
+    return left.expression @ right
 
 
 class Product(NamedTuple):

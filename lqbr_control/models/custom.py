@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from lqbr_control.errors import ModelError
 from lqbr_control.kernels.inputs import Inputs
 from lqbr_control.models import integrators
+from lqbr_control.models.outline import Outline
 from lqbr_control.models.plant import Plant
 from lqbr_control.models.robot import per_joint
 
@@ -53,6 +54,7 @@ def plant_from_function(
         parameters=symbols,
         core=core,
         lift=ca.SX.eye(nx),
+        outline=Outline(core),
         tangent=core,
         state_names=state_names,
         input_names=input_names,

@@ -6,6 +6,8 @@ S picks the actuated joints. D(v) = damping + friction / sqrt(v^2 + friction_vel
 secant slope of viscous and smooth Coulomb friction.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import casadi as ca
@@ -13,12 +15,18 @@ import numpy as np
 
 from lqbr_control.errors import ModelError
 from lqbr_control.kernels.inputs import Inputs
+from lqbr_control.kernels.ports import lanes
+from lqbr_control.kernels.products import Multiply
 from lqbr_control.models import integrators
+from lqbr_control.models.common_frame import CommonFrame
 from lqbr_control.models.frozen import Frozen
+from lqbr_control.models.outline import Outline, Part
 from lqbr_control.models.plant import Plant, difference
 
 if TYPE_CHECKING:
     from lqbr_control.models.robot import Robot
+
+DEEP = 4  # bodies; in a shallower tree, carrying wrenches up from link to link takes less work
 
 
 class Dynamics:
@@ -46,7 +54,9 @@ class Dynamics:
         return difference(self.x, reference, self.robot.state_wraps)
 
     def mass_matrix(self, q: ca.SX) -> ca.SX:
-        return self.tree.mass_matrix(q) + ca.diag(ca.SX(self.robot.rotor_inertia))
+        deep = self.tree.mean_depth > DEEP
+        rigid = CommonFrame(self.tree, q).mass_matrix() if deep else self.tree.mass_matrix(q)
+        return rigid + ca.diag(ca.SX(self.robot.rotor_inertia))
 
     def drag(self, v: ca.SX) -> ca.SX:
         """The diagonal of D(v)."""
@@ -80,7 +90,7 @@ class Dynamics:
 
         Real arms' damping is too stiff for an explicit step of 10 ms; dt = 0 gives the
         instantaneous value. With `frozen`, the result is one Newton step from the frozen answer,
-        whose derivative, -inv(M) d(residual), spares differentiating M and its factors.
+        whose adjoint spares differentiating M and its factors.
         """
         applied = self.selection @ (self.parameters["actuator_gain"] * u)
         pivots, upper, order = ca.ldl(self.implicit_mass(q, v, dt), True)
@@ -92,18 +102,39 @@ class Dynamics:
         residual = applied - self.load(q, v, a) - dt * self.drag(v) * a
         return a + ca.ldl_solve(ca.densify(residual), pivots, upper, order)
 
+    def linearized(self, point: ca.SX, dt: ca.SX, times: Multiply) -> tuple[ca.SX, ca.SX]:
+        """The acceleration at (q, v, u), and its Jacobian: -inv(M) times the residual's."""
+        n = self.robot.nq
+        q, v, u = point[:n], point[n : 2 * n], point[2 * n :]
+        a, held = self.acceleration(q, v, u, dt), ca.SX.sym("a", n)
+        by_q, by_v = CommonFrame(self.tree, q).slopes(v, a, self.robot.gravity)
+        drag = ca.jacobian(self.drag(self.v) * (self.v + dt * held), self.v)
+        by_v += ca.substitute([drag], [self.v, held], [v, a])[0]
+        factors = ca.ldl(self.implicit_mass(q, v, dt), True)
+        inverse = ca.tril2symm(
+            ca.sparsify(ca.tril(ca.ldl_solve(ca.densify(ca.SX.eye(n)), *factors)))
+        )
+        by_u = inverse @ self.selection @ ca.diag(self.parameters["actuator_gain"])
+        return a, ca.horzcat(-times(lanes(inverse), ca.horzcat(by_q, by_v)), by_u)
+
     def plant(self, dt: float, integrator: integrators.Integrator) -> Plant:
-        robot, parameters, frozen = self.robot, self.parameters.copy(), Frozen()
+        robot, parameters, frozen, parts = self.robot, self.parameters.copy(), Frozen(), []
         step = parameters.add("dt", dt)
 
-        def euler(frozen: Frozen | None) -> ca.SX:
-            a = self.acceleration(self.q, self.v, self.u, step, frozen)
-            return ca.vertcat(self.q, self.v + step * a)
+        def outlined(q: ca.SX, v: ca.SX, u: ca.SX, dt: ca.SX) -> ca.SX:
+            def rule(point: ca.SX, times: Multiply) -> tuple[ca.SX, ca.SX]:
+                return self.linearized(point, dt, times)
 
-        def rk4(frozen: Frozen | None) -> ca.SX:
+            parts.append(Part(ca.SX.sym("acceleration", robot.nq), ca.vertcat(q, v, u), rule))
+            return parts[-1].symbol
+
+        def euler(acceleration: Callable[..., ca.SX]) -> ca.SX:
+            return ca.vertcat(self.q, self.v + step * acceleration(self.q, self.v, self.u, step))
+
+        def rk4(acceleration: Callable[..., ca.SX]) -> ca.SX:
             def rate(x: ca.SX) -> ca.SX:
                 q, v = x[: robot.nq], x[robot.nq :]
-                return ca.vertcat(v, self.acceleration(q, v, self.u, frozen=frozen))
+                return ca.vertcat(v, acceleration(q, v, self.u, 0))
 
             return integrators.rk4(rate, self.x, step)
 
@@ -121,9 +152,10 @@ class Dynamics:
             x=self.x,
             u=self.u,
             parameters=parameters,
-            core=core(None),
+            core=core(self.acceleration),
             lift=lift,
-            tangent=core(frozen),
+            outline=Outline(core(outlined), tuple(parts)),
+            tangent=core(partial(self.acceleration, frozen=frozen)),
             frozen=frozen,
             state_names=(*(f"{n}.position" for n in names), *(f"{n}.velocity" for n in names)),
             input_names=tuple(robot.actuated_names),

@@ -1,14 +1,15 @@
 """A discrete-time plant x+ = f(x, u; parameters), as CasADi expressions."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import casadi as ca
 import numpy as np
 
 from lqbr_control.kernels.inputs import Inputs
+from lqbr_control.kernels.products import Multiply, unrolled
 from lqbr_control.models.frozen import Frozen
+from lqbr_control.models.outline import Outline
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,8 +17,8 @@ class Plant:
     """x+ = lift @ core(x, u), where `lift` depends on the parameters alone.
 
     Semi-implicit Euler has core = (q, v+): half of its Jacobian is constant, which halves a sweep.
-    `tangent`, once thawed, has the core's value and first derivatives, and is cheaper to
-    differentiate; its second derivatives are wrong.
+    For derivatives, the core comes in two more forms. `outline` gives its Jacobian. `tangent`, once
+    thawed, has its value and first derivatives only, and gives the cheapest adjoint.
     """
 
     x: ca.SX
@@ -25,6 +26,7 @@ class Plant:
     parameters: Inputs  # holds "dt"
     core: ca.SX
     lift: ca.SX
+    outline: Outline
     tangent: ca.SX
     state_names: tuple[str, ...]
     input_names: tuple[str, ...]
@@ -50,14 +52,9 @@ class Plant:
     def next_state(self) -> ca.SX:
         return self.lift @ self.core
 
-    def first_derivative(self, derive: Callable[[ca.SX], ca.SX]) -> ca.SX:
-        """derive(core), for any `derive` that differentiates once."""
-        return self.frozen.thaw(derive(self.tangent))
-
-    def core_jacobian(self) -> ca.SX:
+    def core_jacobian(self, times: Multiply = unrolled) -> ca.SX:
         """d core / d(x, u), shape (nx, nx + nu)."""
-        point = ca.vertcat(self.x, self.u)
-        return self.first_derivative(lambda core: forward_jacobian(core, point))
+        return self.outline.jacobian(ca.vertcat(self.x, self.u), times)
 
     def jacobian(self) -> ca.SX:
         """d x+ / d(x, u), shape (nx, nx + nu)."""
@@ -65,11 +62,6 @@ class Plant:
 
     def difference(self, x: ca.SX, reference: ca.SX) -> ca.SX:
         return difference(x, reference, self.wraps)
-
-
-def forward_jacobian(expression: ca.SX, point: ca.SX) -> ca.SX:
-    """Forward mode: a joint moves only its descendants, so most of its seeds stay zero."""
-    return ca.jacobian(expression, point, {"allow_reverse": False})
 
 
 def difference(x: ca.SX, reference: ca.SX, wraps: np.ndarray) -> ca.SX:

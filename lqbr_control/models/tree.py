@@ -126,6 +126,14 @@ class Tree:
             bodies[index] = replace(bodies[index], inertia=inertia)
         return replace(self, bodies=tuple(bodies))
 
+    @property
+    def mean_depth(self) -> float:
+        """How many bodies a body has above it."""
+        depths: list[int] = []
+        for body in self.bodies:
+            depths.append(depths[body.parent] + 1 if body.parent >= 0 else 0)
+        return sum(depths) / len(depths)
+
     def pose(self, frame: str, q: ca.SX) -> Placement:
         """A link's frame in the base."""
         index, pose = self.frames[frame]
@@ -139,7 +147,9 @@ class Tree:
         # Each body's angular velocity, angular acceleration and origin's acceleration, in its frame
         motions = {-1: (ca.SX.zeros(3), ca.SX.zeros(3), -ca.SX(gravity))}
         wrenches = []
-        for index, (body, inertia) in enumerate(zip(self.bodies, self._inertias(), strict=True)):
+        for index, (body, inertia) in enumerate(
+            zip(self.bodies, self.regrouped_inertias(), strict=True)
+        ):
             w, dw, acceleration = motions[body.parent]
             for placement in (body.mount, body.motion(q)):
                 acceleration = acceleration + _lever(w, dw) @ placement.position
@@ -165,7 +175,7 @@ class Tree:
 
     def mass_matrix(self, q: ca.SX) -> ca.SX:
         """M(q), by the composite-rigid-body algorithm."""
-        composites = self._inertias()
+        composites = self.regrouped_inertias()
         matrix = ca.SX(len(self.bodies), len(self.bodies))
         for body in reversed(self.bodies):
             inertia = composites.pop()
@@ -183,7 +193,7 @@ class Tree:
                 matrix[link.coordinate, body.coordinate] = link.effort(*wrench)
         return matrix
 
-    def _inertias(self) -> list[Inertia]:
+    def regrouped_inertias(self) -> list[Inertia]:
         """Inertias with the same dynamics and more zeros.
 
         The part of a body that turning about its joint leaves unchanged may as well sit on its

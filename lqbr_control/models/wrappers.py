@@ -79,7 +79,14 @@ def _driven_by(plant: Plant, applied: ca.SX) -> Plant:
         return ca.substitute(expression, plant.u, applied)
 
     frozen = Frozen(tuple((symbol, driven(value)) for symbol, value in plant.frozen.pairs))
-    return replace(plant, core=driven(plant.core), tangent=driven(plant.tangent), frozen=frozen)
+    outline = plant.outline.substituted(plant.u, applied)
+    return replace(
+        plant,
+        core=driven(plant.core),
+        outline=outline,
+        tangent=driven(plant.tangent),
+        frozen=frozen,
+    )
 
 
 def _extended(
@@ -89,6 +96,7 @@ def _extended(
         plant,
         x=ca.vertcat(plant.x, state),
         core=ca.vertcat(plant.core, advanced),
+        outline=plant.outline.extended(advanced),
         tangent=ca.vertcat(plant.tangent, advanced),
         lift=ca.diagcat(plant.lift, ca.SX.eye(len(names))),
         state_names=(*plant.state_names, *names),

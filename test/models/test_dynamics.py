@@ -6,7 +6,8 @@ from support.robots import PANDA, PANDA_JOINTS, UR5, XARM7, Oracle, random_urdf
 
 from lqbr_control.errors import ModelError
 from lqbr_control.kernels.function import CompiledFunction
-from lqbr_control.models.frozen import Frozen
+from lqbr_control.kernels.products import unrolled
+from lqbr_control.models.common_frame import CommonFrame
 from lqbr_control.models.robot import Robot
 
 
@@ -15,9 +16,8 @@ def assert_close(actual, expected, tolerance=1e-9):
 
 
 def assert_matches_pinocchio(text, robot, rng, locked_positions=None):
-    oracle, d, frozen = Oracle(text, robot, locked_positions), robot.dynamics, Frozen()
-    tangent = d.acceleration(d.q, d.v, d.u, frozen=frozen)
-    jacobian = frozen.thaw(ca.jacobian(tangent, ca.vertcat(d.x, d.u)))
+    oracle, d = Oracle(text, robot, locked_positions), robot.dynamics
+    jacobian = d.linearized(ca.vertcat(d.x, d.u), 0, unrolled)[1]
     jacobian = CompiledFunction("Jacobian", [d.q, d.v, d.u, d.parameters.symbol], [jacobian])
     for speed in (2.0, 1.0, 0.01, 0.0):  # friction is steepest at rest
         q, v = rng.uniform(-7, 7, robot.nq), speed * rng.normal(size=robot.nq)
@@ -31,7 +31,7 @@ def assert_matches_pinocchio(text, robot, rng, locked_positions=None):
         np.testing.assert_allclose(rotation, oracle.pose(frame, q).rotation, atol=1e-9)
 
 
-@pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 7, 10])
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 7, 10, 24])
 def test_random_trees_match_pinocchio(size):
     rng = np.random.default_rng(size)
     text = random_urdf(rng, size)
@@ -47,6 +47,14 @@ def test_random_trees_match_pinocchio(size):
     )
     assert robot.joint_names == joints
     assert_matches_pinocchio(text, robot, rng, locked)
+
+
+@pytest.mark.parametrize("size", [3, 8])
+def test_both_routes_to_the_mass_matrix_agree(size):
+    rng = np.random.default_rng(size)
+    tree, q = Robot.from_description(random_urdf(rng, size)).tree, ca.SX(rng.normal(size=size))
+    expected = ca.evalf(tree.mass_matrix(q)).full()
+    assert_close(ca.evalf(CommonFrame(tree, q).mass_matrix()).full(), expected, 1e-13)
 
 
 @pytest.mark.parametrize(("path", "joints"), [(PANDA, PANDA_JOINTS), (UR5, None), (XARM7, None)])

@@ -9,8 +9,7 @@ from lqbr_control.costs.cost import Cost, Smooth, Squares
 from lqbr_control.costs.tracking import tracking_cost
 from lqbr_control.descent.status import Status
 from lqbr_control.errors import ProblemError
-from lqbr_control.kernels.inputs import Inputs
-from lqbr_control.models.plant import Plant
+from lqbr_control.models.custom import plant_from_function
 from lqbr_control.models.robot import Robot
 from lqbr_control.optimize.trajectory.optimizer import TrajectoryOptimizer
 
@@ -18,12 +17,8 @@ from lqbr_control.optimize.trajectory.optimizer import TrajectoryOptimizer
 def linear_problem(nx, nu, horizon, width=None, seed=0):
     rng = np.random.default_rng(seed)
     A, B = np.eye(nx) + 0.1 * rng.normal(size=(nx, nx)), rng.normal(size=(nx, nu))
-    x, u, parameters = ca.SX.sym("x", nx), ca.SX.sym("u", nu), Inputs()
-    parameters.add("dt", 1.0)
-    step = A @ x + B @ u
-    plant = Plant(
-        x, u, parameters, step, ca.SX.eye(nx), step, (), (), np.zeros(nx, bool), np.full(nu, np.inf)
-    )
+    plant = plant_from_function(lambda x, u: A @ x + B @ u, nx, nu, dt=1.0)
+    x, u = plant.x, plant.u
     cost = Cost([Squares(x, 1.0), Smooth(0.15 * ca.sumsqr(u))], [Squares(x, 1.0)])
     return A, B, TrajectoryOptimizer(plant, cost, horizon, width)
 

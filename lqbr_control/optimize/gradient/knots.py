@@ -106,8 +106,7 @@ class Knot:
             nothing, pattern = ca.SX(0, 1), Pattern(np.zeros((m, 0), int), np.zeros((0, 2), int))
             return Expansion(nothing, curvature, nothing, nothing, pattern)
 
-        core = ca.jacobian(plant.tangent, self._point, {"allow_reverse": False})
-        jacobian = ca.vertcat(plant.lift @ (core @ moved), acted[nu:, :])
+        jacobian = ca.vertcat(plant.lift @ (plant.core_jacobian() @ moved), acted[nu:, :])
         bends = ca.SX(n + loop.tuned.numel(), loop.tuned.numel())
         if exact:
             pull, both = ca.SX.sym("pull", m), ca.vertcat(loop.state, loop.tuned)

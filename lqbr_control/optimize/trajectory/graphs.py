@@ -42,7 +42,8 @@ class Graphs:
         self.q_columns = padded(1 + plant.nx + plant.nu, self.width)
         self.narrow, self.wide = self._rollout(1), self._rollout(self.width)
 
-        jacobian = ca.horzcat(ca.SX(plant.nx, 1), plant.core_jacobian())
+        times = Products()
+        jacobian = ca.horzcat(ca.SX(plant.nx, 1), plant.core_jacobian(times))
         stage = _quadratic(*expansion(cost.stage, ca.vertcat(plant.x, plant.u)))
         end = widened(_quadratic(*expansion(cost.end, plant.x)), self.width)
         model = ca.vertcat(jacobian, stage)
@@ -51,7 +52,9 @@ class Graphs:
         self.record_size = packed.numel()
         point = [rows(plant.x), rows(plant.u), rows(cost.reference.symbol)]
         self.sweep = SweepKernels(
-            Kernel("derivatives", [*point, *self._settings], [rows(packed)], self.width).address,
+            Kernel(
+                "derivatives", [*point, *self._settings], [rows(packed)], self.width, times
+            ).address,
             Kernel("end derivatives", [*point[::2], *self._settings], [rows(end)], 1).address,
             self._expand(record, jacobian).address,
             self._minimize(bounded=False).address,

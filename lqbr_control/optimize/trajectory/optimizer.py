@@ -11,6 +11,7 @@ from lqbr_control.costs.cost import Cost
 from lqbr_control.descent.status import Status
 from lqbr_control.errors import ProblemError
 from lqbr_control.kernels.calls import CLOCK_GETTIME
+from lqbr_control.kernels.jit import bound
 from lqbr_control.kernels.kernel import aligned_zeros, padded
 from lqbr_control.models.plant import Plant
 from lqbr_control.optimize.trajectory.graphs import Graphs, RolloutKernels
@@ -21,6 +22,7 @@ from lqbr_control.policies.policy import Policy
 from lqbr_control.policies.time_varying import time_varying
 
 MAX_KNOTS = 10_000
+LIMITS = (0, 0.0, 0.0, 0)  # the types of iterations, tolerance, deadline and clock
 
 
 class Outcome(NamedTuple):
@@ -85,6 +87,7 @@ class TrajectoryOptimizer:
             return Trial(kernels, aligned_zeros(lanes), states, efforts, aligned_zeros(2, lanes))
 
         self._workspace = t, sweep, trial(graphs.narrow, 1), trial(graphs.wide, graphs.width)
+        self._iterate = bound(improve_trajectory, self._workspace, LIMITS)
 
     def solve(
         self,
@@ -97,7 +100,7 @@ class TrajectoryOptimizer:
 
         One iteration is made whatever the budget [s]. After NOT_FINITE the policy is unusable.
         """
-        if np.shape(start) != (self.plant.nx,):
+        if np.shape(start) != self._trajectory.start.shape:
             raise ProblemError(f"A start has {self.plant.nx} numbers, not shape {np.shape(start)}.")
         self._trajectory.start[:] = start
         began = time.monotonic()
@@ -108,7 +111,7 @@ class TrajectoryOptimizer:
     def _improve(
         self, iterations: int, tolerance: float, deadline: float
     ) -> tuple[int, int, float]:
-        return improve_trajectory(*self._workspace, iterations, tolerance, deadline, CLOCK_GETTIME)
+        return self._iterate(iterations, tolerance, deadline, CLOCK_GETTIME)
 
     def stabilize(self) -> None:
         """Set the gains that hold the plant to `states` and `efforts`, as a guess for `solve`."""
@@ -125,11 +128,18 @@ class TrajectoryOptimizer:
         shift_rows(t.efforts, t.knots, float(knots))
         shift_rows(t.gains.reshape(len(t.gains), -1), t.knots, float(knots))
 
-    def blocks(self, knots: int) -> np.ndarray:
-        """A copy of the first knots, as the blocks of `structure`."""
-        gains = self.gains[:knots]
-        parts = self.states[: len(gains)], self.efforts[:knots], gains.reshape(len(gains), -1)
+    def blocks(self, knots: int, nx: int | None = None) -> np.ndarray:
+        """A copy of the first knots, as the blocks of `structure`; with `nx`, of so many states."""
+        gains = self.gains[:knots, :, :nx]
+        parts = self.states[: len(gains), :nx], self.efforts[:knots], gains.reshape(len(gains), -1)
         return np.concatenate(parts, axis=1)
+
+    def path(self) -> np.ndarray:
+        """The predicted (x, u), a row a knot. The last has no input."""
+        nx, nu = self.states.shape[1], self.efforts.shape[1]
+        path = np.zeros((self.horizon + 1, nx + nu))
+        path[:, :nx], path[:-1, nx:] = self.states, self.efforts
+        return path
 
     def policy(self) -> Policy:
         dt = self.parameters[self.plant.parameters.span("dt").start]

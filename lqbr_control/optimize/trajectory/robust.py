@@ -5,9 +5,10 @@ import numpy as np
 from lqbr_control.costs.cost import Cost
 from lqbr_control.errors import ProblemError
 from lqbr_control.kernels.calls import CLOCK_GETTIME
+from lqbr_control.kernels.jit import bound
 from lqbr_control.kernels.kernel import aligned_zeros, padded
 from lqbr_control.models.plant import Plant
-from lqbr_control.optimize.trajectory.optimizer import TrajectoryOptimizer
+from lqbr_control.optimize.trajectory.optimizer import LIMITS, TrajectoryOptimizer
 from lqbr_control.optimize.trajectory.robust_graphs import RobustGraphs
 from lqbr_control.optimize.trajectory.robust_iterate import Models, improve_shared_policy
 
@@ -48,21 +49,21 @@ class RobustOptimizer(TrajectoryOptimizer):
         ]
         arrays = [aligned_zeros(len(self._lanes), *shape, width) for shape in shapes]
         self._models = Models._make([graphs.kernels, *arrays, np.zeros(1)])
-        self._draft = t._replace(
+        draft = t._replace(
             states=aligned_zeros(*t.states.shape),
             efforts=aligned_zeros(*t.efforts.shape),
             gains=aligned_zeros(*t.gains.shape),
         )
+        arguments = t, draft, self._workspace[1], self._models
+        self._iterate_shared = bound(improve_shared_policy, arguments, LIMITS)
 
     def _improve(
         self, iterations: int, tolerance: float, deadline: float
     ) -> tuple[int, int, float]:
         if not self.robust:
             return super()._improve(iterations, tolerance, deadline)
-        models, weights, (t, sweep, *_) = self._models, self.model_weights, self._workspace
+        models, weights, sweep = self._models, self.model_weights, self._workspace[1]
         models.parameters[:] = self.models[self._lanes].transpose(0, 2, 1)
         models.weights.ravel()[: len(weights)] = weights / weights.sum()
         sweep.q[: self.plant.nx] = 0.0  # only the inputs' rows are pooled
-        return improve_shared_policy(
-            t, self._draft, sweep, models, iterations, tolerance, deadline, CLOCK_GETTIME
-        )
+        return self._iterate_shared(iterations, tolerance, deadline, CLOCK_GETTIME)

@@ -41,11 +41,11 @@ class RobustGraphs:
         state, effort, gains, _ = policy
 
         slope, bend = expansion(cost.stage, ca.vertcat(plant.x, plant.u))
-        derivatives = [plant.core_jacobian(), slope, ca.tril(bend)]
+        linearizing, expanding, evaluating = Products(), Products(), Products()
+        derivatives = [plant.core_jacobian(linearizing), slope, ca.tril(bend)]
         packed, record, (J, slope, bend) = _stored(derivatives)
         value, Vx, Vxx = _quadratic(nx)
         Vx, Vxx = plant.lift.T @ Vx, ca.tril2symm(ca.tril(plant.lift.T @ Vxx @ plant.lift))
-        expanding, evaluating = Products(), Products()
         curvature = expanding(lanes(J.T), expanding(lanes(Vxx), J))
         slope, bend = slope + J.T @ Vx, bend + ca.tril(curvature)
         q = [ca.horzcat(slope[nx:], bend[nx:, :]), _packed(slope[:nx], bend[:nx, :nx])]
@@ -64,7 +64,7 @@ class RobustGraphs:
         self.kernels = RobustKernels(
             kernel("rollout", [*common, *map(shared, (share, *policy))], stepped),
             kernel("end cost", common, [total(cost.end)]),
-            kernel("derivatives", [*common, u], [packed]),
+            kernel("derivatives", [*common, u], [packed], linearizing),
             kernel("end derivatives", common, [_packed(*expansion(cost.end, plant.x))]),
             kernel("sweep", [lanes(value), lanes(record), model], q, expanding),
             kernel("value", new_policy, [evaluated], evaluating),
