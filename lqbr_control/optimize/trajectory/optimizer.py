@@ -75,6 +75,7 @@ class TrajectoryOptimizer:
             first=aligned_zeros(graphs.width),
             damping=np.zeros(1),
             bounds=np.zeros((2, nu)),
+            sides=np.zeros(nu),
             report=aligned_zeros(2 + nu, graphs.width),
         )
         sweep.first[0] = 1.0

@@ -6,9 +6,8 @@ from lqbr_control.kernels.calls import call
 from lqbr_control.kernels.jit import compiled
 from lqbr_control.optimize.trajectory.workspace import Sweep, Trajectory
 
-BLOCK_PIVOTS = 4  # then one input at a time, which cannot cycle (Murty's rule)
+PATIENCE = 3  # block pivots that may fail to help; then one input at a time, which cannot cycle
 MAX_PIVOTS = 100
-AT_LIMIT = 1 - 1e-9
 
 
 @compiled
@@ -19,37 +18,49 @@ def linearize(t: Trajectory, s: Sweep) -> None:
 
 
 @compiled
-def _fix(t: Trajectory, s: Sweep, k: int, j: int, side: float) -> None:
-    s.bounds[0, j], s.bounds[1, j] = 0.0, math.copysign(t.limit[j], side) - t.efforts[k, j]
+def _hold(t: Trajectory, s: Sweep, k: int, j: int, side: float) -> None:
+    """Fix input j at its limit on that side, or free it if `side` is 0."""
+    s.sides[j] = side
+    s.bounds[0, j] = side == 0.0
+    s.bounds[1, j] = math.copysign(t.limit[j], side) - t.efforts[k, j] if side else 0.0
+
+
+@compiled
+def _misplaced(t: Trajectory, s: Sweep, k: int, j: int) -> bool:
+    """Whether a free input passes its limit, or a fixed one pulls back."""
+    if s.sides[j]:
+        return s.report[2 + j, 0] * s.sides[j] > 0.0
+    return abs(t.efforts[k, j] + t.gains[k, j, 0]) > t.limit[j]
 
 
 @compiled
 def minimize_knot(t: Trajectory, s: Sweep, k: int) -> bool:
-    """From `s.q`, set knot k's gains and `s.value`. False if Quu is not positive definite."""
-    minimize = s.kernels.minimize
-    for j in range(t.limit.size):  # an input that is at its limit will likely stay there
-        s.bounds[0, j], s.bounds[1, j] = 1.0, 0.0
-        if abs(t.efforts[k, j]) >= AT_LIMIT * t.limit[j]:
-            _fix(t, s, k, j, t.efforts[k, j])
+    """From `s.q`, set knot k's gains and `s.value`. False if Quu is not positive definite.
+
+    The inputs at their limits are found by principal pivoting, with Judice and Pires's rule,
+    starting from those of the next knot.
+    """
+    minimize, inputs = s.kernels.minimize, t.limit.size
+    for j in range(inputs):
+        _hold(t, s, k, j, s.sides[j] if k + 1 < t.knots else 0.0)
+        if s.sides[j]:
             minimize = s.kernels.minimize_bounded
-    for pivots in range(MAX_PIVOTS):
+    fewest, patience = inputs + 1, PATIENCE
+    for _ in range(MAX_PIVOTS):
         call(minimize, s.q, s.q, s.first, s.damping, s.bounds, t.gains[k], s.value, s.report)
         if not s.report[1, 0] > 0.0:
             return False
-        # Principal pivoting: fix each input that passes its limit, free each that pulls back.
-        changed = False
-        for j in range(t.limit.size):
-            effort = t.efforts[k, j] + t.gains[k, j, 0]
-            if s.bounds[0, j] == 1.0 and abs(effort) > t.limit[j]:
-                _fix(t, s, k, j, effort)
-                changed = True
-            elif s.bounds[0, j] == 0.0 and s.report[2 + j, 0] * effort > 0.0:
-                s.bounds[0, j], s.bounds[1, j] = 1.0, 0.0
-                changed = True
-            if changed and pivots >= BLOCK_PIVOTS:
-                break
-        if not changed:
+        wrong = 0
+        for j in range(inputs):
+            wrong += _misplaced(t, s, k, j)
+        if not wrong:
             break
+        fewest, patience = min(wrong, fewest), PATIENCE if wrong < fewest else patience - 1
+        for j in range(inputs):
+            if _misplaced(t, s, k, j):
+                _hold(t, s, k, j, 0.0 if s.sides[j] else t.efforts[k, j] + t.gains[k, j, 0])
+                if patience < 0:
+                    break
         minimize = s.kernels.minimize_bounded
     return True
 

@@ -37,4 +37,5 @@ class Sweep(NamedTuple):
     first: np.ndarray  # (lanes,): 1, 0, 0, ...
     damping: np.ndarray  # (1,)
     bounds: np.ndarray  # (2, nu): free, fixed
+    sides: np.ndarray  # (nu,): by its sign, the limit at which an input is fixed; 0 if it is free
     report: np.ndarray  # (2 + nu, lanes)
