@@ -19,6 +19,7 @@ from lqbr_control.kernels.kernel import padded
 from lqbr_control.models.plant import Plant
 from lqbr_control.models.robot import per_joint
 from lqbr_control.optimize.gradient.first_policy import lqbr_policy
+from lqbr_control.optimize.gradient.methods import Curvature
 from lqbr_control.optimize.gradient.optimizer import Optimizer
 from lqbr_control.optimize.gradient.problem import Problem
 from lqbr_control.optimize.trajectory.optimizer import Outcome
@@ -27,6 +28,7 @@ from lqbr_control.policies.policy import Policy, Structure
 TOLERANCE = 1e-4
 FRESH_ITERATIONS = 5
 SEEN_DECAY = 4.0  # time constants in a horizon: a slower mode is not charged in full
+PAUSE = 50  # plans after a step that was thrown away, since the next would be much the same
 REGION_SPACING = 2.0  # spreads from the goal to the centres of a local policy's other regions
 
 
@@ -51,14 +53,20 @@ class StationarySolver:
         # Goals and efforts are kept as offsets from the reference's.
         self._blocks = np.zeros((own.regions if self._regional else 1, structure.block.numel()))
         self._reference, self._state = np.zeros(self._head), np.zeros(nx)
-        self._optimizer = self._build(settings)
+        self._optimizer, self._curvature = self._build(settings), Curvature()
         self._loop = _loop_matrix(objective.plant, structure) if structure.memory.numel() else None
+        self._radius = 0.0  # of that loop's slowest mode
+        self._pause = 0  # plans until tuning goes on
 
     def retune(self, settings: ControlSettings) -> None:
         if settings.mpc.horizon != self._settings.mpc.horizon:
             self._optimizer = self._build(settings)
         if self._loop is not None and settings.cost != self._settings.cost:
             self._blocks[:] = 0.0  # design afresh, since tuning may not slow the loop
+        if any(
+            getattr(settings, s) != getattr(self._settings, s) for s in ("cost", "mpc", "policy")
+        ):
+            self._curvature = Curvature()
         self._settings = settings
 
     def candidate(self, now: Situation, settings: ControlSettings) -> np.ndarray:
@@ -72,10 +80,15 @@ class StationarySolver:
         if not self._blocks.any():
             return self.search(now)
         self._load(now, self._settings)
-        return self._solve(now, self._blocks, self._settings.mpc.iterations, budget)
+        self._pause = max(self._pause - 1, 0)
+        iterations = 0 if self._pause else self._settings.mpc.iterations
+        outcome = self._solve(now, self._blocks, iterations, budget)
+        # A compensator can turn unstable as the pose changes, too slowly for one horizon to show.
+        return self.search(now) if self._radius > 1 else outcome
 
     def search(self, now: Situation) -> Outcome:
         self._load(now, self._settings)
+        self._curvature = Curvature()
         try:
             first = self._first_blocks(now, self._settings)
         except ProblemError:  # no gain holds this pose
@@ -140,38 +153,46 @@ class StationarySolver:
         optimizer.blocks[:, :head] += self._at_rest
         if self._regional:  # a tuned effort in the goal's own region would move the goal
             optimizer.blocks[0, head : head + now.regulator.gain.size] = now.regulator.gain.ravel()
-        solve = partial(optimizer.solve, tolerance=TOLERANCE, fixed_blocks=(0,) * self._regional)
+        solve = partial(
+            optimizer.solve,
+            tolerance=TOLERANCE,
+            fixed_blocks=(0,) * self._regional,
+            curvature=self._curvature,
+        )
         before = optimizer.blocks.copy()
         # One iteration is made whatever the budget, or a slow host would never tune at all.
-        solution = solve(max_iterations=1)
+        solution = solve(max_iterations=min(iterations, 1))
         made, spent = 1, time.monotonic() - began
         if solution.status is Status.MAX_ITERATIONS and iterations > 1 and 2 * spent < budget:
             solution = solve(max_iterations=iterations - 1, time_budget=budget - 2 * spent)
             made += solution.iterations
         if solution.status is not Status.NOT_FINITE:
             self._blocks, self._state = solution.policy.blocks, now.state
-            if self._slows(before[0], self._blocks[0], now):
-                self._blocks = before
+            if self._loop is not None:
+                self._keep_if_slowed(self._loop, before, now)
             self._blocks[:, :head] -= self._at_rest
             self._reference = now.references[0, :head]
         return Outcome(solution.status, made, solution.cost, time.monotonic() - began)
 
-    def _slows(self, old: np.ndarray, new: np.ndarray, now: Situation) -> bool:
+    def _keep_if_slowed(self, loop: ca.Function, old: np.ndarray, now: Situation) -> None:
         """The end cost ignores a policy's memory, so tuning could hide a growing mode in it."""
-        if self._loop is None:
-            return False
-        goal = old[: len(now.state)]
-        before, after = (
-            np.abs(np.linalg.eigvals(self._loop(goal, block, now.parameters).full())).max()
-            for block in (old, new)
-        )
-        return bool(after > max(before, math.exp(-SEEN_DECAY / self._settings.mpc.horizon)))
+
+        def radius(blocks: np.ndarray) -> float:
+            matrix = loop(old[0, : len(now.state)], blocks[0], now.parameters).full()
+            return np.abs(np.linalg.eigvals(matrix)).max()
+
+        self._radius = radius(self._blocks)
+        if self._radius > math.exp(-SEEN_DECAY / self._settings.mpc.horizon) and (
+            (before := radius(old)) < self._radius
+        ):
+            self._blocks, self._radius, self._pause = old, before, PAUSE
 
 
 def _loop_matrix(plant: Plant, structure: Structure) -> ca.Function:
     """From (x, block, parameters): the closed loop's Jacobian in (x, memory), at empty memory."""
-    ahead = ca.substitute(plant.next_state, plant.u, structure.control)
     state, memory = ca.vertcat(plant.x, structure.memory), structure.memory
-    matrix = ca.jacobian(ca.vertcat(ahead, structure.next_memory), state)
+    point = ca.jacobian(ca.vertcat(plant.x, structure.control), state)
+    ahead = ca.substitute(plant.jacobian(), plant.u, structure.control) @ point
+    matrix = ca.vertcat(ahead, ca.jacobian(structure.next_memory, state))
     matrix = ca.substitute(matrix, memory, ca.SX.zeros(memory.numel()))
     return ca.Function("loop", [plant.x, structure.block, plant.parameters.symbol], [matrix])

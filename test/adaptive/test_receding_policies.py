@@ -1,5 +1,7 @@
 """The planner's structures, constraints, end cost and retuning."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from adaptive_cases import TWO_LINKS, WEIGHING, configured, retuned, two_links
@@ -7,6 +9,7 @@ from adaptive_cases import TWO_LINKS, WEIGHING, configured, retuned, two_links
 from lqbr_control.control.motion import Motion
 from lqbr_control.control.planner import Planner
 from lqbr_control.errors import ConfigError
+from lqbr_control.optimize.gradient import Optimizer
 from lqbr_control.policies.policy import Policy
 from lqbr_control.policies.storage import save_policy
 
@@ -39,6 +42,19 @@ def test_a_reoptimized_linear_gain_follows_the_weights():
         regulator = loop.controller.plan.fallback[6:]
         np.testing.assert_allclose(gains[-1], regulator, atol=0.05 * np.abs(regulator).max())
     assert gains[1][0] < 2 * gains[0][0] < 0
+
+
+def test_most_plans_need_no_new_hessian():
+    loop = two_links(BRISK | {"policy.structure": "linear"})
+    with mock.patch.object(Optimizer, "expand", autospec=True, side_effect=Optimizer.expand) as spy:
+        assert loop.run().settled  # 125 plans
+    assert 0 < spy.call_count < 15
+
+
+def test_a_compensator_that_a_new_pose_unsettles_is_designed_again():
+    policy = {"policy.structure": "dynamic", "policy.sensors": ["position"]}
+    move = {"simulation.start": [3.1, 0.0], "goal.position": [0.3, 2.4], "cost.position": 10}
+    assert two_links(BRISK | policy | move | {"simulation.duration": 6}).run().settled
 
 
 def watch(loop, measure, seconds=1.0):

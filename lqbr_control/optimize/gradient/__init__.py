@@ -4,6 +4,7 @@ from lqbr_control.optimize.gradient.comparison import Comparison, compare, stabi
 from lqbr_control.optimize.gradient.continuous import continuous_gradient
 from lqbr_control.optimize.gradient.first_policy import lqbr_policy, robot_policy
 from lqbr_control.optimize.gradient.growth import optimize_policy
+from lqbr_control.optimize.gradient.methods import Curvature
 from lqbr_control.optimize.gradient.optimizer import Optimizer, Progress, Solution
 from lqbr_control.optimize.gradient.problem import Noise, Problem
 from lqbr_control.optimize.gradient.value import value_matrix
@@ -12,6 +13,7 @@ from lqbr_control.policies.storage import load_policy, save_policy
 
 __all__ = [
     "Comparison",
+    "Curvature",
     "Noise",
     "Optimizer",
     "Problem",

@@ -6,6 +6,7 @@ It also yields after a rejected trial, with the same p, so that its caller can w
 import math
 from collections import deque
 from collections.abc import Generator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,6 +21,8 @@ Descent = Generator[tuple[np.ndarray, float], None, Status]
 SUFFICIENT_DECREASE, FLATTENING = 1e-4, 0.9  # the Wolfe conditions
 MAX_TRIALS = 30
 FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e-9, 1e12
+LEAST_SHARE, MOST_GAIN = 1e-3, 1.75  # a curvature 4 times too high gains 1.75 times its promise
+NEARBY = 0.02  # of the cost: the most that a step of an old curvature may promise
 QUIET_STEPS = 3  # one small decrease of a first-order method proves nothing
 
 
@@ -79,26 +82,73 @@ def _two_loop(pairs: deque, scale: float, gradient: np.ndarray) -> np.ndarray:
     return direction
 
 
+@dataclass
+class Curvature:
+    """The Cholesky factors of the last step's H + mu D, and its mu D. None: unknown."""
+
+    factors: np.ndarray | None = None
+    added: np.ndarray | None = None
+    share: float = 1.0  # of its step that is taken, once it is old
+
+    def step(self, gradient: np.ndarray) -> tuple[np.ndarray, float]:
+        """The step, and the decrease that it promises."""
+        assert self.factors is not None and self.added is not None
+        step = -gradient
+        _solve(self.factors, step.reshape(len(self.factors), 1, -1))
+        return step, step @ (self.added.ravel() * step - gradient) / 2
+
+    def judge(self, gain: float) -> None:
+        """Shorten a step that fell short of its promise, and forget a curvature that is far off."""
+        self.share = min(2 * self.share, 1.0) if gain > 0.25 else self.share / 4
+        if self.share < LEAST_SHARE or gain > MOST_GAIN:
+            self.factors, self.share = None, 1.0
+
+
 def levenberg_marquardt(
-    objective: Objective, free: np.ndarray, tolerance: float, exact: bool, coupled: bool
+    objective: Objective,
+    free: np.ndarray,
+    tolerance: float,
+    exact: bool,
+    coupled: bool,
+    kept: Curvature | None,
 ) -> Descent:
-    """Solve (H + mu D) step = -gradient, where D is H's diagonal, so that units do not matter."""
+    """Solve (H + mu D) step = -gradient, where D is H's diagonal, so that units do not matter.
+
+    A `kept` curvature serves, at the price of a gradient, for as long as its promises come true.
+    """
     p, cost, damping, growth = objective.parameters, objective.cost(), FIRST_DAMPING, FIRST_GROWTH
     yield p, cost
     while True:
+        while kept and kept.factors is not None:
+            step, predicted = kept.step(objective.cost_and_gradient(p)[1] * free)
+            if predicted <= tolerance * abs(cost):
+                return Status.CONVERGED
+            if not predicted < NEARBY * abs(cost):
+                kept.factors = None
+                break
+            trial = p + kept.share * step
+            trial_cost = objective.cost(trial)
+            kept.judge((cost - trial_cost) / (predicted * kept.share * (2 - kept.share)))
+            if trial_cost < cost:
+                p, cost = trial, trial_cost
+            yield p, cost
         _, gradient, hessian = objective.expand(p, exact, coupled)
         if not math.isfinite(cost + gradient.sum() + hessian.sum()):
             return Status.NOT_FINITE
         if not free.all():
-            kept = free.reshape(len(hessian), -1)
-            gradient, hessian = gradient * free, hessian * kept[:, None] * kept[:, :, None]
+            mask = free.reshape(len(hessian), -1)
+            gradient, hessian = gradient * free, hessian * mask[:, None] * mask[:, :, None]
         diagonal = abs(hessian.diagonal(axis1=1, axis2=2))
         diagonal += 1e-6 * diagonal.mean() or 1.0  # for parameters that no trajectory uses
         gain = math.nan
         while not gain > 0:
-            added, step = damping * diagonal, -gradient
-            if _solve_damped(hessian, added, step.reshape(len(hessian), 1, -1)):
-                predicted = step @ (added.ravel() * step - gradient) / 2
+            added = damping * diagonal
+            model = Curvature(_damped_factors(hessian, added), added)
+            if model.factors is not None:
+                step, predicted = model.step(gradient)
+                # A long step leaves this curvature behind.
+                if kept and damping <= 1 and predicted < NEARBY * abs(cost):
+                    kept.factors, kept.added = model.factors, added
                 if predicted <= tolerance * abs(cost):
                     # Heavy damping promises little anywhere, as at a jump between regions.
                     return Status.CONVERGED if damping <= 1 else Status.NO_PROGRESS
@@ -112,14 +162,23 @@ def levenberg_marquardt(
             yield p, cost
 
 
+def _damped_factors(hessian: np.ndarray, added: np.ndarray) -> np.ndarray | None:
+    """None if a block is not positive definite."""
+    factors = hessian.copy()
+    return factors if _factorize(factors, added) else None
+
+
 @compiled_allocating
-def _solve_damped(hessian: np.ndarray, added: np.ndarray, sides: np.ndarray) -> bool:
-    """Solve each block in place; false if one is not positive definite."""
-    for block in range(len(hessian)):
-        factor = hessian[block].copy()
-        for i in range(len(factor)):
-            factor[i, i] += added[block, i]
-        if not cholesky(factor):
+def _factorize(blocks: np.ndarray, added: np.ndarray) -> bool:
+    for block in range(len(blocks)):
+        for i in range(blocks.shape[1]):
+            blocks[block, i, i] += added[block, i]
+        if not cholesky(blocks[block]):
             return False
-        solve_rows(factor, sides[block])
     return True
+
+
+@compiled_allocating
+def _solve(factors: np.ndarray, sides: np.ndarray) -> None:
+    for block in range(len(factors)):
+        solve_rows(factors[block], sides[block])

@@ -53,6 +53,7 @@ class Optimizer(Objective):
         constraint_tolerance: float = 1e-4,
         coupled: bool | None = None,
         fixed_blocks: tuple[int, ...] = (),
+        curvature: methods.Curvature | None = None,
         progress: Callable[[Progress], None] | None = None,
     ) -> Solution:
         """Leave the best policy found in `blocks`, also on Ctrl-C.
@@ -62,6 +63,7 @@ class Optimizer(Objective):
             tolerance: The relative decrease below which descent has converged.
             coupled: Whether Newton steps couple the blocks. By default, only a few timed ones.
             fixed_blocks: Blocks to leave as they are.
+            curvature: Carries a Newton method's Hessian from one solve to the next like it.
         """
         if method not in get_args(Method):
             raise ProblemError(f"No method is named {method!r}: use {', '.join(get_args(Method))}.")
@@ -84,7 +86,9 @@ class Optimizer(Objective):
         def descent() -> methods.Descent:
             if method in ("gauss_newton", "newton"):
                 exact = method == "newton"
-                return methods.levenberg_marquardt(self, free.ravel(), tolerance, exact, coupled)
+                return methods.levenberg_marquardt(
+                    self, free.ravel(), tolerance, exact, coupled, curvature
+                )
             memory = LBFGS_MEMORY if method == "lbfgs" else 0
             return methods.quasi_newton(self, free.ravel(), tolerance, memory)
 

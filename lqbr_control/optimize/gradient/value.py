@@ -26,8 +26,7 @@ def value_matrix(problem: Problem, policy: Policy, goal: ArrayLike) -> np.ndarra
     n, nx = loop.state.numel(), problem.plant.nx
     expansion = knot.expansion(exact=False)
     distance = ca.SX(0) if structure.distance is None else structure.distance
-    outputs = [expansion.jacobian[:, :n], expansion.curvature[:n, :n]]
-    outputs = loop.closed([problem.plant.frozen.thaw(output) for output in outputs])
+    outputs = loop.closed([expansion.jacobian[:, :n], expansion.curvature[:n, :n]])
     inputs = [port.expression for port in loop.ports[:5]]
     linearize = ca.Function("linearize", [*inputs, knot.weight], outputs)
     separation = ca.Function("separation", inputs, [distance])
