@@ -8,8 +8,8 @@ import sys
 
 import yaml
 
-USUAL = ["mpc", "breadth", "lqbr", "gradient", "timing", "robustness", "latency"]
-LONG = ["soak", "day"]  # only if named
+USUAL = ["mpc", "breadth", "scaling", "lqbr", "gradient", "timing", "robustness", "latency"]
+LONG = ["interfaces", "soak", "day"]  # only if named
 NAMES = USUAL + LONG
 
 
@@ -26,8 +26,8 @@ def main() -> None:
             name: importlib.import_module(f"benchmarks.{name}").run()
             for name in arguments.names or USUAL
         }
-    if len(results) == 1:  # its figures stand at the top as well as under its name
-        results |= next(iter(results.values())) if arguments.json else {}
+    if arguments.json and len(results) == 1:  # so that `.ratio` and `.NAME.ratio` both work
+        results |= next(iter(results.values()))
     text = json.dumps(results, default=lambda array: array.tolist())
     rounded = json.loads(text, parse_float=lambda number: float(f"{float(number):.4g}"))
     print(text if arguments.json else yaml.safe_dump(rounded, sort_keys=False))

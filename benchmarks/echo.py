@@ -5,6 +5,7 @@ import sys
 
 import rclpy
 from rclpy.experimental import EventsExecutor
+from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 
@@ -13,7 +14,7 @@ from lqbr_control.ros import realtime, topics
 
 
 def main(namespace: str) -> None:
-    rclpy.init(args=[])
+    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     node, command = rclpy.create_node("echo", namespace=namespace), Float64MultiArray()
     publisher = node.create_publisher(Float64MultiArray, "echo/commands", topics.COMMANDS)
 
@@ -26,7 +27,7 @@ def main(namespace: str) -> None:
     executor.add_node(node)
     gc.freeze()
     realtime.claim(RealtimeSettings())
-    while rclpy.ok():
+    while True:  # until SIGTERM
         executor.spin_until_future_complete(never, timeout_sec=0.1)
 
 

@@ -1,11 +1,13 @@
 """How the benchmarks take time and memory."""
 
+import contextlib
 import math
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
+from unittest import mock
 
 Key = TypeVar("Key")
 
@@ -30,6 +32,26 @@ def least_seconds(
     return best
 
 
+@contextlib.contextmanager
+def timed(owner: object, name: str) -> Iterator[list[float]]:
+    """The microseconds of each call of owner.name, wherever it is made from."""
+    function, times = getattr(owner, name), []
+
+    def watched(*arguments: object) -> object:
+        began = time.perf_counter()
+        result = function(*arguments)
+        times.append(1e6 * (time.perf_counter() - began))
+        return result
+
+    with mock.patch.object(owner, name, watched):
+        yield times
+
+
 def resident_mb(process: int) -> float:
     pages = int(Path(f"/proc/{process}/statm").read_text().split()[1])
     return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def peak_mb() -> float:
+    """Of this process. getrusage would count from its parent's size."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000

@@ -10,6 +10,7 @@ from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 
 from benchmarks.rig import armed_rig
+from lqbr_control.config.locations import find_config
 
 MINUTES = float(os.environ.get("LQBR_SOAK_MINUTES", 30))
 CHANGE_TIME = 3.0  # s
@@ -26,7 +27,7 @@ CHANGES = {
 
 def run() -> dict:
     random, answers, memory, handled = np.random.default_rng(0), [], [], 0
-    with armed_rig() as rig:
+    with armed_rig(find_config("arm")) as rig:
         clients = {n: rig.node.create_client(SetParameters, f"{n}/set_parameters") for n in CHANGES}
         rig.run(2.0)
         rig.restart_figures()

@@ -14,7 +14,6 @@ import multiprocessing
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import casadi as ca
@@ -23,7 +22,7 @@ from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
 from benchmarks.arm import GOAL, Arm, forward_differences
-from benchmarks.measure import least_seconds
+from benchmarks.measure import least_seconds, peak_mb
 from lqbr_control.optimize.gradient import Optimizer, Progress
 from lqbr_control.policies.feedback import linear
 from lqbr_control.policies.local import local
@@ -149,7 +148,7 @@ def peak_megabytes() -> float:
     policy = Policy(linear(arm.plant), arm.block(arm.gain), 0.002)
     with threadpool_limits(1):
         Optimizer(arm.problem, policy).solve(max_iterations=1)
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
+    return peak_mb()
 
 
 def run(allowance: float = 30.0, rounds: int = 2) -> dict[str, Any]:

@@ -4,10 +4,11 @@ import contextlib
 import dataclasses
 import difflib
 import math
+import operator
 import re
 import reprlib
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from lqbr_control.config.config import Config
@@ -21,10 +22,7 @@ class Key(NamedTuple):
     default: Any
     about: About
     owner: str
-
-    def of(self, config: Config) -> Any:
-        section, field = self.name.split(".")
-        return getattr(getattr(config, section), field)
+    of: Callable[[Config], Any]
 
 
 def _keys() -> Iterator[Key]:
@@ -32,7 +30,8 @@ def _keys() -> Iterator[Key]:
         kinds = typing.get_type_hints(section.type)
         for field in dataclasses.fields(section.type):  # type: ignore[arg-type]
             name, about = f"{section.name}.{field.name}", field.metadata["about"]
-            yield Key(name, kinds[field.name], field.default, about, section.metadata["owner"])
+            kind, owner = kinds[field.name], section.metadata["owner"]
+            yield Key(name, kind, field.default, about, owner, operator.attrgetter(name))
 
 
 KEYS = {key.name: key for key in _keys()}

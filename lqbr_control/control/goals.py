@@ -22,6 +22,7 @@ class Goals:
         self.target: np.ndarray | None = None  # None: stay put
         self.motion: Motion | None = None
         self._speed = 1.0
+        robot.mass_matrix(robot.home)  # built now, so that no plan is late for the first goal
 
     def resolve(self, settings: GoalSettings, near: np.ndarray) -> np.ndarray | None:
         """The joint goal that the settings name, if any."""

@@ -4,7 +4,7 @@ import contextlib
 import datetime
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,7 @@ class LqbrNode(LifecycleNode):
         self._quiet_until = 0.0
         self._built: Config | None = None
         self._deferred: dict[str, Any] = {}  # another owner's structural changes
+        self._heard: dict[str, Any] = {}  # the values that owners last shared
         self._lasting: list[Callable[[], Any]] = []
         given = self.get_parameters_by_prefix("")
         overrides = {
@@ -208,9 +209,10 @@ class LqbrNode(LifecycleNode):
             for parameter in changes:
                 if parameter.type_ == Parameter.Type.NOT_SET:
                     raise ConfigError(f"{parameter.name} cannot be deleted: give it a value.")
-            ours = [p for p in changes if not p.name.startswith(ROS_KEYS)]
-            config = self._changed(self.config, {p.name: parameters.from_ros(p) for p in ours})
-            if self.active and (structural := self._structural_changes(config)):
+            values = {p.name: parameters.from_ros(p) for p in changes}
+            values = {n: value for n, value in values.items() if not n.startswith(ROS_KEYS)}
+            config = self._changed(self.config, values)
+            if self.active and (structural := self._structural_changes(config, values)):
                 raise ConfigError(f"{', '.join(structural)} can change only while inactive.")
             self._adopt(config)
         except LqbrError as error:
@@ -220,20 +222,30 @@ class LqbrNode(LifecycleNode):
         return SetParametersResult(successful=True)
 
     def _on_settings(self, message: String) -> None:
+        """Only the news is looked at, since this runs between the control loop's ticks."""
         try:
-            values = dict(json.loads(message.data))
-            values = {n: v for n, v in values.items() if schema.find(n).owner != self.role}
-            structural = self._structural_changes(self._changed(self.config, values))
+            shared = dict(json.loads(message.data))
+            values = {
+                n: v for n, v in shared.items() if n not in self._heard or self._heard[n] != v
+            }
+            if any(schema.find(name).owner == self.role for name in values):
+                self._heard |= values
+                return
+            config = self._changed(self.config, values)
             if self.active:
                 self._deferred = {n: v for n, v in self._deferred.items() if n not in values}
-                self._deferred |= {name: values.pop(name) for name in structural}
-            self._adopt(self._changed(self.config, values))
+                if structural := self._structural_changes(config, values):
+                    self._deferred |= {name: values[name] for name in structural}
+                    live = {n: v for n, v in values.items() if n not in structural}
+                    config = self._changed(self.config, live)
+            self._adopt(config)
+            self._heard |= values
         except (TypeError, ValueError) as error:
             self.get_logger().error(f"Keeping the old settings: {error}")
 
-    def _structural_changes(self, config: Config) -> list[str]:
-        fixed = (key for key in schema.KEYS.values() if not key.about.live)
-        return [key.name for key in fixed if key.of(config) != key.of(self.config)]
+    def _structural_changes(self, config: Config, names: Iterable[str]) -> list[str]:
+        keys = map(schema.find, names)
+        return [k.name for k in keys if not k.about.live and k.of(config) != k.of(self.config)]
 
     def _adopt(self, config: Config) -> None:
         if self.active and config != self.config:

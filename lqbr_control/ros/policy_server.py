@@ -33,6 +33,8 @@ class PolicyServerNode(LqbrNode):
             PlanFormat(self.robot, self.planner.structure),
             Report(self.robot),
         )
+        self._frame = self.config.goal.frame or list(self.robot.tree.frames)[-1]
+        self.robot.frame_pose(self._frame, self.robot.home)  # compiled before anyone watches
 
     def start(self) -> None:
         self._plans = self.speak(topics.PLAN, topics.LATEST)
@@ -105,12 +107,11 @@ class PolicyServerNode(LqbrNode):
     def _publish_path(self) -> None:
         if self._plan is None or not self._path.get_subscription_count():
             return
-        frame = self.config.goal.frame or list(self.robot.tree.frames)[-1]
         positions = self.planner.predicted_positions()
         path = PoseArray()
         path.header.frame_id, path.header.stamp = self._goals.root, self.get_clock().now().to_msg()
         for q in positions[np.linspace(0, len(positions) - 1, 20).astype(int)]:
-            path.poses.append(topics.pose_of(*self.robot.frame_pose(frame, q)))
+            path.poses.append(topics.pose_of(*self.robot.frame_pose(self._frame, q)))
         self._path.publish(path)
 
     def _save_settings(self) -> str:

@@ -84,7 +84,7 @@ class Lockstep:
         if (reported or controller.supervise(now)) and controller.mode in COMMANDING:
             plant.command = controller.report.command
         if due and reported and self.planning:
-            self._plan(now)
+            self.replan(now)
         if self._tracks and reported:
             self._tracks["reports"].add(controller.report.numbers)
             self._tracks["truth"].add(
@@ -97,7 +97,7 @@ class Lockstep:
         if plant.tripped and plant.tripped not in self.judge.faults:
             self.judge.faults.append(plant.tripped)
 
-    def _plan(self, now: float) -> None:
+    def replan(self, now: float) -> None:
         planner = self.planner
         planner.latency = max(1 / planner.settings.mpc.rate, self.plant.period)
         self._next_plan = max(self._next_plan, now - self.plant.period) + planner.latency
