@@ -5,18 +5,15 @@
 
 import statistics
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from typing import Any
 
-import numpy as np
-
 from benchmarks import encoders, payload, swing_up
+from benchmarks.measure import least_seconds
 from benchmarks.payload import CERTAIN, DROP, END, MASS, PICK, TOLD
 from benchmarks.peer_mpc import peer_loop
-from lqbr_control.control.trajectory_solver import TrajectorySolver
 
 PLANTS, SEED = 200, 2027  # the example's settings were chosen on seed 1
 REST = 600.0  # s
@@ -72,26 +69,23 @@ def _succeeds(variant: str, plant: Any) -> bool:
     return swing_up.swings_up(plant, changes.get(variant, {}))
 
 
-def time_models(repeats: int = 300) -> dict[str, float]:
+def time_models(rounds: int = 60) -> dict[str, float]:
     """One whole iteration on the arm, from the same kicked start: the least of many."""
-    seconds = {}
+    optimizers = {}
     for count in (1, 8):
         loop = payload.arm(
             {"mpc.models": count, "adaptation.frozen": True, "adaptation.spread": 0.2}
         )
         loop.run(0.2)
-        solver, times = loop.planner.solver, []
-        assert isinstance(solver, TrajectorySolver)
-        optimizer = solver.optimizer
-        arrays = optimizer.states, optimizer.efforts, optimizer.gains
-        saved, start = [array.copy() for array in arrays], optimizer.states[0] + 0.1
-        for _ in range(repeats):
-            for array, copy in zip(arrays, saved, strict=True):
-                np.copyto(array, copy)
-            began = time.perf_counter()
-            optimizer.solve(start, 1, tolerance=0.0)
-            times.append(time.perf_counter() - began)
-        seconds[count] = min(times)
+        optimizers[count] = loop.planner.solver.optimizer
+    saved = {n: (o.states.copy(), o.efforts.copy(), o.gains.copy()) for n, o in optimizers.items()}
+
+    def restore(count: int) -> None:
+        optimizer = optimizers[count]
+        optimizer.states[:], optimizer.efforts[:], optimizer.gains[:] = saved[count]
+
+    runs = {n: partial(o.solve, o.states[0] + 0.1, 1, 0.0) for n, o in optimizers.items()}
+    seconds = least_seconds(runs, rounds, 5, restore)
     return {
         "one_us": 1e6 * seconds[1],
         "eight_us": 1e6 * seconds[8],

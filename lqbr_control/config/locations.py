@@ -1,7 +1,11 @@
 """Where files are: this package's own, and those that a configuration names."""
 
+import contextlib
+import datetime
 import os
 from pathlib import Path
+
+import platformdirs
 
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.packages import PACKAGE, package_share
@@ -23,3 +27,11 @@ def find_config(name: str) -> Path:
     if name not in bundled:
         raise ConfigError(f"{name!r} is neither a file nor one of {', '.join(bundled)}.")
     return bundled[name]
+
+
+def state_file(kind: str, suffix: str) -> Path:
+    """A new name in the user's state folder, which sorts by time."""
+    folder = platformdirs.user_state_path("lqbr_control")
+    with contextlib.suppress(OSError):  # writing the file will say why
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder / f"{kind}-{datetime.datetime.now():%Y%m%d-%H%M%S-%f}{suffix}"

@@ -57,12 +57,8 @@ class Controller:
         self.wall_time: float | None = None
         self._stepped = -math.inf
         self._arms_itself = simulated
-        self._time, self._heard, self._commanded, self._interval = (
-            -math.inf,
-            -math.inf,
-            -math.inf,
-            0.0,
-        )
+        self._time = self._heard = self._commanded = -math.inf
+        self._interval = 0.0  # the mean time between states
         self._due, self._release_at = -math.inf, math.inf
         self.retune(settings)
         self._lose_control(Mode.DISARMED, Source.HOLD)
@@ -136,18 +132,7 @@ class Controller:
             return "There is no saved policy: set policy.file."
         if self.mode is not Mode.HOLDING:
             return f"The controller is {self.mode!s}, not armed and holding."
-        robot = self.robot
-        plan = Plan(
-            epoch=self.report.epoch,
-            start=self._time,
-            expiry=math.inf,
-            dt=self._saved.dt,
-            parameters=robot.dynamics.parameters.values(),
-            reference=np.zeros(2 * robot.nq),
-            fallback=np.zeros(2 * robot.nq + robot.nu * (1 + 2 * robot.nq)),
-            blocks=self._saved.blocks,
-        )
-        self._follower.add(plan)
+        self._follower.add(Plan.lasting(self.robot, self._saved, self.report.epoch, self._time))
         return None
 
     def disarm(self, now: float) -> None:

@@ -1,6 +1,7 @@
 """What the planner hands the controller, and its form on the wire."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from lqbr_control.errors import PlanError
 from lqbr_control.models.loading import MAX_DELAY
 from lqbr_control.models.robot import Robot
-from lqbr_control.policies.policy import Structure
+from lqbr_control.policies.policy import Policy, Structure
 
 VERSION = 1
 HEADER = 6  # version, fingerprint, epoch, start, expiry, dt
@@ -27,6 +28,21 @@ class Plan:
     reference: np.ndarray  # (2 nq,): where the robot is meant to be at `start`
     fallback: np.ndarray  # one affine block: the regulator about the goal
     blocks: np.ndarray  # (count, block size)
+
+    @classmethod
+    def lasting(cls, robot: Robot, policy: Policy, epoch: int, start: float) -> "Plan":
+        """A saved policy as a plan that never expires, and has no reference or fallback."""
+        nx = 2 * robot.nq
+        return cls(
+            epoch=epoch,
+            start=start,
+            expiry=math.inf,
+            dt=policy.dt,
+            parameters=robot.dynamics.parameters.values(),
+            reference=np.zeros(nx),
+            fallback=np.zeros(nx + robot.nu * (1 + nx)),
+            blocks=policy.blocks,
+        )
 
     def knot(self, time: float) -> tuple[int, float]:
         """The timed block that `time` falls in, and how far it is toward the next."""

@@ -1,6 +1,8 @@
 """Path constraints, as augmented-Lagrangian terms of a cost."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
@@ -91,7 +93,26 @@ def _symmetric(quantity: str, plant: Plant, value: ca.SX, limit: ArrayLike) -> C
     return Constraint(f"{quantity.replace(' ', '_')}_bound", names, value, -bound, bound)
 
 
-def add_constraint(cost: Cost, plant: Plant, constraint: Constraint, penalty: float) -> ca.SX:
+class Rows(NamedTuple):
+    """Of several constraints, one after another."""
+
+    residual: ca.SX
+    names: list[str]
+    on_input: np.ndarray  # bool: whether the row depends on u, and so not on the last knot
+
+
+def add_constraints(
+    cost: Cost, plant: Plant, constraints: Sequence[Constraint], penalty: float
+) -> Rows:
+    residuals = [_add_term(cost, plant, constraint, penalty) for constraint in constraints]
+    return Rows(
+        ca.densify(ca.vertcat(ca.SX(0, 1), *residuals)),
+        [name for constraint in constraints for name in constraint.names],
+        np.array([ca.depends_on(c.value, plant.u) for c in constraints for _ in c.names], bool),
+    )
+
+
+def _add_term(cost: Cost, plant: Plant, constraint: Constraint, penalty: float) -> ca.SX:
     """Add dt rho |r|^2 / 2, and return r: how far value + shift lies outside the bounds.
 
     The shift is the multiplier over rho, so the multiplier update is shift = r. The weights gain

@@ -5,6 +5,7 @@ import time
 
 from std_msgs.msg import String
 
+from lqbr_control.config.locations import state_file
 from lqbr_control.config.recording import Recording
 from lqbr_control.control.controller import Controller
 from lqbr_control.control.report import COMMANDING, Mode
@@ -13,7 +14,7 @@ from lqbr_control.control.watchdog import StallGuard
 from lqbr_control.errors import LqbrError
 from lqbr_control.ros import topics
 from lqbr_control.ros.drive import StopController, command_sender
-from lqbr_control.ros.node import LqbrNode, state_file
+from lqbr_control.ros.node import LqbrNode
 
 SUPERVISION_PERIOD = 0.01  # s
 DUMP_ROWS, DUMPS_KEPT = 5000, 50

@@ -18,6 +18,7 @@ from lqbr_control.ros import topics
 from lqbr_control.ros.commander import Commander
 from lqbr_control.ros.drive import JointOrderCheck
 from lqbr_control.ros.node import Diagnosis, LqbrNode
+from lqbr_control.ros.tick_meter import TickMeter
 from lqbr_control.simulation.assembly import controller_policy
 
 LEVELS = {Mode.ACTIVE: DiagnosticStatus.OK, Mode.DISARMED: DiagnosticStatus.OK}
@@ -143,29 +144,6 @@ class ControllerNode(LqbrNode):
     def _reset_emergency_stop(self) -> str:
         self._stopped = self.controller.stopped = False
         return "Reset: arm to go on."
-
-
-class TickMeter:
-    """Rate, latency and missed ticks since they were last taken."""
-
-    def __init__(self) -> None:
-        self._since, self._stamp, self._missed = time.monotonic(), 0.0, 0
-        self._latencies: list[float] = []
-
-    def add(self, stamp: float, latency: float, period: float) -> None:
-        if self._stamp and stamp - self._stamp > 1.5 * period:
-            self._missed += round((stamp - self._stamp) / period) - 1
-        self._stamp = stamp
-        self._latencies.append(latency)
-
-    def take(self) -> dict[str, Any]:
-        now, latencies = time.monotonic(), sorted(self._latencies)
-        values = {"rate [Hz]": len(latencies) / (now - self._since), "missed ticks": self._missed}
-        if latencies:
-            values["latency p50 [us]"] = 1e6 * latencies[len(latencies) // 2]
-            values["latency max [us]"] = 1e6 * latencies[-1]
-        self._since, self._latencies = now, []
-        return values
 
 
 def _unless(obstacle: str | None, done: str) -> str:

@@ -1,37 +1,27 @@
-"""What our lifecycle nodes share: the configuration as parameters, the robot, and diagnostics."""
+"""What our lifecycle nodes share: the transitions, the robot, and diagnostics."""
 
-import contextlib
-import datetime
-import json
 import time
-from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any
 
-import platformdirs
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
-from rclpy.lifecycle import LifecycleNode, State, TransitionCallbackReturn
-from rclpy.parameter import Parameter
+from rclpy.lifecycle import State, TransitionCallbackReturn
 from std_msgs.msg import Float64MultiArray, String
 from std_srvs.srv import Trigger
 
-from lqbr_control.config import schema
 from lqbr_control.config.config import Config
-from lqbr_control.config.files import PATH_KEYS, ROS_KEYS, load_robot
+from lqbr_control.config.files import load_robot
 from lqbr_control.errors import ConfigError, LqbrError
 from lqbr_control.models.robot import Robot
-from lqbr_control.ros import parameters, topics
-from lqbr_control.ros.processes import SIMULATED_DRIVE
+from lqbr_control.ros import topics
+from lqbr_control.ros.configured import ConfiguredNode
 
 Diagnosis = tuple[bytes, str, dict[str, Any]]  # level, summary, values
 
 
-class LqbrNode(LifecycleNode):
-    """Declares the sections that it owns, and learns of changes to the rest from their owners.
-
-    A subclass implements `build`, `start`, `retune` and `diagnose`. What `start` creates through
+class LqbrNode(ConfiguredNode):
+    """A subclass implements `build`, `start`, `retune` and `diagnose`. What `start` creates through
     `listen`, `serve` and `every` lasts while the node is active.
     """
 
@@ -40,37 +30,12 @@ class LqbrNode(LifecycleNode):
     def __init__(
         self, role: str, values: Mapping[str, Any], simulated: bool, **options: Any
     ) -> None:
-        super().__init__(role, automatically_declare_parameters_from_overrides=True, **options)
-        self.role, self.simulated = role, simulated
-        self.active = False
+        super().__init__(role, values, simulated, **options)
         self.failure: LqbrError | None = None  # why the last transition failed
         self._description: str | None = None
         self._quiet_until = 0.0
         self._built: Config | None = None
-        self._deferred: dict[str, Any] = {}  # another owner's structural changes
-        self._heard: dict[str, Any] = {}  # the values that owners last shared
         self._lasting: list[Callable[[], Any]] = []
-        given = self.get_parameters_by_prefix("")
-        overrides = {
-            n: parameters.from_ros(p) for n, p in given.items() if not n.startswith(ROS_KEYS)
-        }
-        stated = schema.changed(Config(), {**values, **overrides})
-        self.config = self._changed(stated, {})
-        # What a simulation replaces, for a saved configuration to get back.
-        self.unsimulated = {n: schema.KEYS[n].of(stated) for n in SIMULATED_DRIVE if simulated}
-        for name in overrides:
-            self.undeclare_parameter(name)
-        self._owned = [key for key in schema.KEYS.values() if key.owner == role]
-        for key in self._owned:
-            value = parameters.to_ros(key.of(self.config))
-            self.declare_parameter(
-                key.name, value, parameters.descriptor(key), ignore_override=True
-            )
-        self.add_pre_set_parameters_callback(self._normalize)
-        self.add_on_set_parameters_callback(self._on_parameters)
-        self._settings = self.create_publisher(String, topics.SETTINGS, topics.LATCHED)
-        self.create_subscription(String, topics.SETTINGS, self._on_settings, topics.HISTORY)
-        self._share()
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         if not self.config.robot.urdf:
             self.create_subscription(String, "robot_description", self._on_robot, topics.LATCHED)
@@ -80,10 +45,6 @@ class LqbrNode(LifecycleNode):
         raise NotImplementedError
 
     def start(self) -> None:
-        raise NotImplementedError
-
-    def retune(self, config: Config) -> None:
-        """Apply live settings, or raise and change nothing."""
         raise NotImplementedError
 
     def diagnose(self) -> Diagnosis:
@@ -178,7 +139,7 @@ class LqbrNode(LifecycleNode):
         self.active, self._built = False, None  # the next activation starts afresh
         while self._lasting:
             self._lasting.pop()()
-        self.config, self._deferred = self._changed(self.config, self._deferred), {}
+        self.catch_up()
 
     def _attempt(self, action: Callable[[], None]) -> TransitionCallbackReturn:
         """rclpy swallows a transition's exception without a word."""
@@ -190,73 +151,6 @@ class LqbrNode(LifecycleNode):
             self.stop()
             return TransitionCallbackReturn.FAILURE
         return TransitionCallbackReturn.SUCCESS
-
-    def _changed(self, config: Config, values: Mapping[str, Any]) -> Config:
-        return schema.changed(config, {**values, **(SIMULATED_DRIVE if self.simulated else {})})
-
-    def _normalize(self, changes: list[Parameter]) -> list[Parameter]:
-        def normal(parameter: Parameter) -> Parameter:
-            try:
-                value = schema.convert(schema.find(parameter.name), parameters.from_ros(parameter))
-            except LqbrError:  # refused with its reason in the next callback
-                return parameter
-            return Parameter(parameter.name, value=parameters.to_ros(value))
-
-        return [normal(parameter) for parameter in changes]
-
-    def _on_parameters(self, changes: list[Parameter]) -> SetParametersResult:
-        try:
-            for parameter in changes:
-                if parameter.type_ == Parameter.Type.NOT_SET:
-                    raise ConfigError(f"{parameter.name} cannot be deleted: give it a value.")
-            values = {p.name: parameters.from_ros(p) for p in changes}
-            values = {n: value for n, value in values.items() if not n.startswith(ROS_KEYS)}
-            config = self._changed(self.config, values)
-            if self.active and (structural := self._structural_changes(config, values)):
-                raise ConfigError(f"{', '.join(structural)} can change only while inactive.")
-            self._adopt(config)
-        except LqbrError as error:
-            self.get_logger().warning(f"Refused: {error}")
-            return SetParametersResult(successful=False, reason=str(error))
-        self._share()
-        return SetParametersResult(successful=True)
-
-    def _on_settings(self, message: String) -> None:
-        """Only the news is looked at, since this runs between the control loop's ticks."""
-        try:
-            shared = dict(json.loads(message.data))
-            values = {
-                n: v for n, v in shared.items() if n not in self._heard or self._heard[n] != v
-            }
-            if any(schema.find(name).owner == self.role for name in values):
-                self._heard |= values
-                return
-            config = self._changed(self.config, values)
-            if self.active:
-                self._deferred = {n: v for n, v in self._deferred.items() if n not in values}
-                if structural := self._structural_changes(config, values):
-                    self._deferred |= {name: values[name] for name in structural}
-                    live = {n: v for n, v in values.items() if n not in structural}
-                    config = self._changed(self.config, live)
-            self._adopt(config)
-            self._heard |= values
-        except (TypeError, ValueError) as error:
-            self.get_logger().error(f"Keeping the old settings: {error}")
-
-    def _structural_changes(self, config: Config, names: Iterable[str]) -> list[str]:
-        keys = map(schema.find, names)
-        return [k.name for k in keys if not k.about.live and k.of(config) != k.of(self.config)]
-
-    def _adopt(self, config: Config) -> None:
-        if self.active and config != self.config:
-            self.retune(config)
-        self.config = config
-
-    def _share(self) -> None:
-        """Paths stay behind, since another host keeps its files elsewhere."""
-        values = {k.name: k.of(self.config) for k in self._owned if k.name not in PATH_KEYS}
-        if self._owned:
-            self._settings.publish(String(data=json.dumps(values)))
 
     def _on_robot(self, message: String) -> None:
         self._description = message.data  # read when next configured, so never while armed
@@ -273,14 +167,6 @@ class LqbrNode(LifecycleNode):
         message = DiagnosticArray(status=[status])
         message.header.stamp = self.get_clock().now().to_msg()
         self._diagnostics.publish(message)
-
-
-def state_file(kind: str, suffix: str) -> Path:
-    """A new name in the user's state folder, which sorts by time."""
-    folder = platformdirs.user_state_path("lqbr_control")
-    with contextlib.suppress(OSError):  # writing the file will say why
-        folder.mkdir(parents=True, exist_ok=True)
-    return folder / f"{kind}-{datetime.datetime.now():%Y%m%d-%H%M%S-%f}{suffix}"
 
 
 def _text(value: Any) -> str:

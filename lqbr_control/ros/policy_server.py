@@ -11,13 +11,14 @@ from geometry_msgs.msg import PoseArray
 from lqbr_control.config import schema
 from lqbr_control.config.config import Config
 from lqbr_control.config.files import dump_config
+from lqbr_control.config.locations import state_file
 from lqbr_control.control.plan import Plan, PlanFormat
 from lqbr_control.control.report import Mode, Report
 from lqbr_control.control.settings import POLICY_SERVER
 from lqbr_control.errors import ConfigError
 from lqbr_control.ros import topics
 from lqbr_control.ros.goals import GoalInputs
-from lqbr_control.ros.node import Diagnosis, LqbrNode, state_file
+from lqbr_control.ros.node import Diagnosis, LqbrNode
 from lqbr_control.simulation.assembly import build_planner
 
 

@@ -149,7 +149,7 @@ def test_the_trajectory_solver_keeps_a_frame_out_of_a_movable_sphere():
     plant = robot.plant(DT)
     cost = tracking_cost(robot, plant, position=[50, 10], velocity=0.1, effort=0.01)
     sphere = constraints.outside_sphere(robot, "tip", cost.weights.add("centre", [9, 9, 9]), 0.197)
-    constraints.add_constraint(cost, plant, sphere, penalty=1e8)
+    constraints.add_constraints(cost, plant, [sphere], penalty=1e8)
     solver, excess = TrajectoryOptimizer(plant, cost, 100), LIMITS["tip outside sphere"][1]
     solver.solve(start)
     assert excess(solver.states, None).max() > 5e-3

@@ -8,7 +8,7 @@ from functools import cached_property
 import casadi as ca
 import numpy as np
 
-from lqbr_control.costs.constraints import add_constraint
+from lqbr_control.costs.constraints import add_constraints
 from lqbr_control.costs.cost import Cost
 from lqbr_control.errors import ProblemError
 from lqbr_control.kernels.ports import Port, lanes, shared
@@ -33,14 +33,8 @@ class ClosedLoop:
         # Every trajectory has multipliers of its own, so the shifts leave the shared reference.
         self.cost = Cost(list(own.stage), list(own.end), own.weights.copy())
         self.constraints = tuple(problem.constraints)
-        self.residual = column(
-            *(add_constraint(self.cost, plant, c, FIRST_PENALTY) for c in self.constraints)
-        )
-        self.shift = self.cost.reference.symbol
-        self.names = [name for constraint in self.constraints for name in constraint.names]
-        self.on_input = np.array(
-            [ca.depends_on(c.value, plant.u) for c in self.constraints for _ in c.names], bool
-        )
+        rows = add_constraints(self.cost, plant, self.constraints, FIRST_PENALTY)
+        (self.residual, self.names, self.on_input), self.shift = rows, self.cost.reference.symbol
 
         deviations = problem.deviations().ravel()
         noisy = np.flatnonzero(deviations).tolist()

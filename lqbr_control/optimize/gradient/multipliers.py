@@ -1,4 +1,4 @@
-"""The constraints' multipliers: one for each trajectory, knot and row, as in `add_constraint`."""
+"""Multipliers, one for each trajectory, knot and row. costs/constraints.py has the terms."""
 
 from typing import NamedTuple
 

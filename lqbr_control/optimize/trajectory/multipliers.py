@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import casadi as ca
 import numpy as np
 
-from lqbr_control.costs.constraints import Constraint, add_constraint
+from lqbr_control.costs.constraints import Constraint, add_constraints
 from lqbr_control.costs.cost import Cost
 from lqbr_control.kernels.function import BatchFunction
 from lqbr_control.models.plant import Plant
@@ -20,11 +20,7 @@ class KnotMultipliers:
 
     def __init__(self, plant: Plant, cost: Cost, constraints: Sequence[Constraint]) -> None:
         first = len(cost.reference)
-        residual = ca.vertcat(*(add_constraint(cost, plant, c, 0.0) for c in constraints))
-        self.names = [name for constraint in constraints for name in constraint.names]
-        self._on_input = np.array(
-            [ca.depends_on(c.value, plant.u) for c in constraints for _ in c.names]
-        )
+        residual, self.names, self._on_input = add_constraints(cost, plant, constraints, 0.0)
         row = ca.vertcat(plant.x, plant.u, cost.reference.symbol[first:])
         shared = ca.vertcat(plant.parameters.symbol, cost.weights.symbol)
         self._residual = BatchFunction("constraints", row, shared, residual)

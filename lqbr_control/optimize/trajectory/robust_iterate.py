@@ -14,8 +14,8 @@ import numpy as np
 from lqbr_control.descent.status import Status
 from lqbr_control.kernels.calls import call, monotonic
 from lqbr_control.kernels.jit import compiled
+from lqbr_control.kernels.lanes import dot_lanes
 from lqbr_control.optimize.trajectory.iterate import NEGLIGIBLE_COST
-from lqbr_control.optimize.trajectory.lanes import dot_lanes
 from lqbr_control.optimize.trajectory.robust_graphs import RobustKernels
 from lqbr_control.optimize.trajectory.sweep import minimize_knot
 from lqbr_control.optimize.trajectory.workspace import Sweep, Trajectory
