@@ -67,13 +67,14 @@ def cold_start(config: object, folder: Path) -> dict:
 def command_line(config: Path, folder: Path) -> dict:
     weighing, run = [f"--set={setting}" for setting in WEIGHING], folder / "run.npz"
     command("simulate", config, *weighing, "--set=simulation.payload_mass=0.5", "--record", run)
-    brief = ["--set=policy.structure=linear", "--set=optimize={starts: 8, iterations: 3}"]
+    brief = "{starts: 8, iterations: 3, position_spread: 0.02, velocity_spread: 0.1}"
+    linear = ["--set=policy.structure=linear", f"--set=optimize={brief}"]
     return {
         "cold": cold_start(config, folder),
         "start": cached_seconds("simulate", config, FIRST_TICKS),
         "simulate": cached_seconds("simulate", config),
         "design": cached_seconds("design", config),
-        "optimize": cached_seconds("optimize", config, *brief, "-o", folder / "policy.json"),
+        "optimize": cached_seconds("optimize", config, *linear, "-o", folder / "policy.json"),
         "identify": cached_seconds("identify", config, run, *weighing),
         "report": cached_seconds("report", run, "-o", folder / "run.html"),
     }
