@@ -162,9 +162,9 @@ def armed_rig(config: Path, *overrides: str) -> Iterator[Rig]:
                 rig.children[process.name] = supervisor.spawn(
                     process, environment | {"XDG_STATE_HOME": dumps}, stdout=sys.stderr
                 )
-            rig.arm()
             gc.freeze()
             realtime.claim(rig.config.realtime)  # as a drive's own loop would be
+            rig.arm()
             yield rig
         finally:
             os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
