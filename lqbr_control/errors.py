@@ -1,5 +1,9 @@
 """Errors for bad input. Each message names the cause and the way out."""
 
+import math
+from numbers import Integral
+from typing import Any
+
 
 class LqbrError(Exception):
     """Base of every error that the user can put right; `lqbr` prints it and exits 2."""
@@ -19,3 +23,11 @@ class ProblemError(LqbrError, ValueError):
 
 class PlanError(LqbrError, ValueError):
     """A plan or saved policy is malformed, or was made for another robot."""
+
+
+def whole_number(name: str, value: Any, least: int = 0, most: float = math.inf) -> int:
+    """An argument of a problem, or a ProblemError."""
+    if not (isinstance(value, int | Integral) and least <= int(value) <= most):
+        limit = f"of {least} or more" if most == math.inf else f"from {least} to {most}"
+        raise ProblemError(f"{name} must be a whole number {limit}: got {value!r}.")
+    return int(value)

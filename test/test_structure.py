@@ -10,7 +10,7 @@ import lqbr_control
 PACKAGE = Path(lqbr_control.__file__).parent
 LAYERS = [
     ["errors"],
-    ["setting", "reading"],
+    ["setting", "reading", "writing"],
     ["kernels"],
     ["models"],
     ["policies", "costs"],

@@ -1,7 +1,6 @@
 """Recordings of runs and faults: .npz files that hold their own robot and configuration."""
 
 import json
-import os
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from lqbr_control.config.config import Config
 from lqbr_control.control.report import Mode, Report
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.robot import Robot
+from lqbr_control.writing import whole_file
 
 FORMAT, VERSION = "lqbr_control recording", 1
 MAX_BYTES = 2_000_000_000  # unpacked
@@ -38,11 +38,9 @@ class Recording:
             "description": self.description,
             "faults": self.faults,
         }
-        draft = Path(f"{path}.{os.getpid()}.part")
         try:
-            with open(draft, "wb") as file:
+            with whole_file(path) as file:
                 np.savez(file, header=json.dumps(header), **self.tracks)  # type: ignore[arg-type]
-            draft.replace(path)
         except OSError as error:
             raise ConfigError(f"Cannot write the recording {path}: {error.strerror}.") from None
 

@@ -9,13 +9,13 @@ import functools
 import hashlib
 import logging
 import os
-import tempfile
 from pathlib import Path
 
 import llvmlite
 import platformdirs
 
 from lqbr_control.kernels.target import host
+from lqbr_control.writing import whole_file
 
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -51,7 +51,5 @@ def store(path: Path, content: bytes) -> None:
     # A read-only or full disk costs a compilation next time, and must not stop a robot now.
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, "draft")
-            draft.write_bytes(hashlib.sha256(content).digest() + content)
-            draft.replace(path)
+        with whole_file(path) as file:
+            file.write(hashlib.sha256(content).digest() + content)

@@ -1,7 +1,7 @@
 """From the user's weights, noises, discount and structure to a `Problem`."""
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,6 @@ from lqbr_control.linear.problem import Problem
 
 PER_STATE = "a row and a column for each state"
 PER_GAIN = "a row for each input, a column for each sensor, and both for each compensator state"
-
-
-def whole_number(name: str, value: Any, most: float = math.inf) -> int:
-    if not (isinstance(value, int | Integral) and 0 <= int(value) <= most):
-        limit = "0 or more" if most == math.inf else f"from 0 to {most}"
-        raise ProblemError(f"{name} must be a whole number, {limit}: got {value!r}.")
-    return int(value)
 
 
 def gain_matrix(name: str, value: Any, problem: Problem) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from lqbr_control.descent.status import Status
-from lqbr_control.errors import ProblemError
+from lqbr_control.errors import ProblemError, whole_number
 from lqbr_control.linear import assembly, matrices, plants
 from lqbr_control.linear.conditions import require_charged_inputs
 from lqbr_control.linear.continuation import worst_growth
@@ -83,7 +83,7 @@ def lqbr(
     room = matrices.MOST_STATES - len(plant.Q)
     if room < 0:
         raise ProblemError(f"The limit is {matrices.MOST_STATES} states. Reduce the model first.")
-    order = assembly.whole_number("order", order, room)
+    order = whole_number("order", order, 0, room)
     problem = loop = assembly.structured(plant, order, mask, V is not None)
     if not (discrete or matrices.is_definite(plant.R)):
         require_charged_inputs(plant if order else loop)
@@ -125,8 +125,8 @@ def _effort(restarts: Any, seed: Any, tolerance: Any, max_iterations: Any) -> Ef
     if not (isinstance(tolerance, float | Real) and 0 <= float(tolerance) < 1):
         raise ProblemError(f"tolerance must be at least 0 and below 1: got {tolerance!r}.")
     return Effort(
-        None if restarts is None else assembly.whole_number("restarts", restarts),
-        assembly.whole_number("seed", seed),
+        None if restarts is None else whole_number("restarts", restarts),
+        whole_number("seed", seed),
         float(tolerance),
-        assembly.whole_number("max_iterations", max_iterations, 10**9),
+        whole_number("max_iterations", max_iterations, 0, 10**9),
     )

@@ -3,8 +3,6 @@
 import dataclasses
 import json
 import math
-import os
-import tempfile
 import xml.etree.ElementTree as ET
 from pathlib import Path
 from typing import Any
@@ -17,13 +15,13 @@ from lqbr_control.policies.catalog import build_structure
 from lqbr_control.policies.policy import Policy, Structure
 from lqbr_control.policies.recipe import Recipe
 from lqbr_control.reading import read_limited
+from lqbr_control.writing import whole_file
 
 FORMAT, VERSION = "lqbr_control policy", 1
 MAX_BYTES = 64_000_000
 
 
 def save_policy(path: str | Path, policy: Policy, robot: Robot) -> None:
-    """The file appears whole or not at all."""
     structure = policy.structure
     if not np.isfinite(policy.blocks).all():
         raise PlanError("The policy holds NaN or infinity: optimize it from a stable first policy.")
@@ -42,12 +40,8 @@ def save_policy(path: str | Path, policy: Policy, robot: Robot) -> None:
             f"The policy is over the limit of {MAX_BYTES // 10**6} MB: use fewer blocks."
         )
     try:
-        with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
-            with open(Path(folder, "draft"), "wb") as file:
-                file.write(encoded)
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(file.name, path)
+        with whole_file(path) as file:
+            file.write(encoded)
     except OSError as error:
         raise PlanError(f"Cannot write the policy {path}: {error.strerror}.") from None
 

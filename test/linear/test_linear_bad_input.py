@@ -45,7 +45,7 @@ SADDLE = np.diag([2.0, -1.0])
         ({"dt": 0.1, "discrete": False}, "disagree about the sample time"),
         ({"discount": 1.5, "dt": 1}, "discount must be a factor per step"),
         ({"order": 1.5}, "order must be a whole number"),
-        ({"order": 10**6}, "order must be a whole number, from 0 to 498"),
+        ({"order": 10**6}, "order must be a whole number from 0 to 498"),
         ({"seed": -1}, "seed must be a whole number"),
         ({"tolerance": np.nan}, "tolerance must be"),
         ({"weights": [1, 2]}, "weights must be 1 positive"),

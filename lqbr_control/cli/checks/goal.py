@@ -87,7 +87,10 @@ def _sensor_rows(robot: Robot, config: Config) -> np.ndarray:
 
 
 def _hidden_joint(robot: Robot, A: np.ndarray, rows: np.ndarray) -> str | None:
-    """The main joint of a mode that does not die out and that `rows` x misses (the Hautus test)."""
+    """The main joint of a mode that does not die out and that `rows` x misses (the Hautus test).
+
+    LQBR's own test is relative to A, beside whose stiff damping a real arm would look hidden.
+    """
     rows = linalg.orth(rows.T).T
     poles = np.linalg.eigvals(A)
     for pole in poles[poles.real > -1e-6]:

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from lqbr_control.descent.status import Status
-from lqbr_control.errors import ProblemError
+from lqbr_control.errors import ProblemError, whole_number
 from lqbr_control.optimize.gradient.objective import Objective
 from lqbr_control.optimize.gradient.optimizer import Optimizer, Progress, Solution
 from lqbr_control.optimize.gradient.paths import Paths
-from lqbr_control.optimize.gradient.problem import Problem, whole_number
+from lqbr_control.optimize.gradient.problem import Problem
 from lqbr_control.policies.policy import Policy
 from lqbr_control.policies.time_varying import split_blocks
 

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lqbr_control.errors import ProblemError
+from lqbr_control.errors import ProblemError, whole_number
 from lqbr_control.kernels.kernel import aligned_zeros
 from lqbr_control.kernels.target import host
 from lqbr_control.optimize.gradient.closed_loop import ClosedLoop
 from lqbr_control.optimize.gradient.first_order import total_gradient
 from lqbr_control.optimize.gradient.knots import Knot
-from lqbr_control.optimize.gradient.problem import Problem, require_room, whole_number
+from lqbr_control.optimize.gradient.problem import Problem, require_room
 from lqbr_control.optimize.gradient.rollout import Addresses, Scenario, record, total_cost
 from lqbr_control.optimize.gradient.second_order import sweep_curvature
 from lqbr_control.optimize.gradient.worker import Worker

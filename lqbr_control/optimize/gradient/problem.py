@@ -5,14 +5,13 @@ Each trajectory i is one start, on one model, under one sample of the noise.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lqbr_control.costs.constraints import Constraint
 from lqbr_control.costs.cost import Cost
-from lqbr_control.errors import ProblemError
+from lqbr_control.errors import ProblemError, whole_number
 from lqbr_control.models.plant import Plant
 
 MAX_TRAJECTORIES = 1_000_000
@@ -113,12 +112,6 @@ class Problem:
         if (result < 0).any():
             raise ProblemError("Noise is given as standard deviations: use numbers of 0 or more.")
         return result
-
-
-def whole_number(name: str, value: int, least: int, most: int) -> int:
-    if not (isinstance(value, Integral) and least <= value <= most):
-        raise ProblemError(f"{name} must be a whole number from {least} to {most}: got {value!r}.")
-    return int(value)
 
 
 def require_room(what: str, doubles: int, remedy: str) -> None:
