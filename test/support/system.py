@@ -50,7 +50,7 @@ class System:
             + ["-r", f"/clock:={SIMULATED_CLOCK}"]
             for name, command in processes(config, str(path), composed=composed, **options)
         }
-        self.children = {}
+        self.children, self._clients = {}, {}
         for name in set(self.commands) - set(without):
             self.start(name)
         self._context = rclpy.Context()
@@ -157,7 +157,9 @@ class System:
 
     def call(self, kind, name, request):
         """Asks again if a node that has just started loses its answer to discovery."""
-        client = self.node.create_client(kind, name)
+        if name not in self._clients:  # one for each call would flood a newcomer's discovery
+            self._clients[name] = self.node.create_client(kind, name)
+        client = self._clients[name]
 
         def attempt():
             answered = threading.Event()
