@@ -109,7 +109,10 @@ def _object_code(ir: str) -> bytes:
 
 
 def _link(code: bytes) -> llvm.ExecutionEngine:
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+    # The small code model needs code within 2 GB of its constants. LLVM's own memory manager maps
+    # the two separately, and aborts the process if they land further apart. llvmlite's maps
+    # them as one block.
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(), use_lmm=True)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return engine

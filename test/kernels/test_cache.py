@@ -61,3 +61,22 @@ def test_writers_at_once_and_truncated_files_do_no_harm(tmp_path):
 def test_an_unusable_cache_folder_only_costs_time(tmp_path):
     (tmp_path / "file").touch()
     assert outcome(start(tmp_path / "file" / "cache")) == (2, "6.0 4.0")
+
+
+FAR_APART = """
+import mmap
+import casadi as ca, numpy as np
+from lqbr_control.kernels.function import CompiledFunction
+x = ca.SX.sym("x")
+CompiledFunction("first", [x], [x])
+pages = [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(4000)]  # fills every hole that there is
+wall = np.empty(3 * 2**30, np.uint8)
+for k in range(1, 9):
+    pages[-2 * k].close()  # room for one section on this side of the wall, and none for the next
+    assert CompiledFunction("far", [x], [(k + 0.1) * x + 0.3])(2.0)[0][0] == 2 * (k + 0.1) + 0.3
+"""
+
+
+def test_kernels_link_when_free_memory_lies_gigabytes_apart(tmp_path):
+    environment = {**os.environ, "LQBR_CACHE_DIR": str(tmp_path)}
+    assert subprocess.run([sys.executable, "-c", FAR_APART], env=environment).returncode == 0
