@@ -103,7 +103,9 @@ def _target_machine() -> llvm.TargetMachine:
 
 
 def _object_code(ir: str) -> bytes:
-    module = llvm.parse_assembly(ir)
+    # Calls to libm go through a table that the linker makes late, in writable memory. llvmlite
+    # reserves a page of that only if the object has writable data, and aborts without one.
+    module = llvm.parse_assembly(f"{ir}\n@writable = global i8 1\n")
     module.triple = host().triple
     return _target_machine().emit_object(module)
 

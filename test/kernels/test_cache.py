@@ -73,7 +73,8 @@ pages = [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(4000)]  # fills every hole 
 wall = np.empty(3 * 2**30, np.uint8)
 for k in range(1, 9):
     pages[-2 * k].close()  # room for one section on this side of the wall, and none for the next
-    assert CompiledFunction("far", [x], [(k + 0.1) * x + 0.3])(2.0)[0][0] == 2 * (k + 0.1) + 0.3
+    value = CompiledFunction("far", [x], [(k + 0.1) * ca.exp(x)])(2.0)[0][0]  # it calls libm
+    assert np.isclose(value, (k + 0.1) * np.exp(2.0))
 """
 
 
