@@ -90,7 +90,7 @@ def _from_bag(reader: AnyReader, config: Config, robot: Robot) -> tuple[np.ndarr
         latest = rows[:, 0].searchsorted(until) - 1
         column[:] = np.where(latest >= 0, rows[latest, 1], np.nan)
     if config.robot.adds_gravity:
-        efforts += _drive_gravity(robot, samples[:, 1 : 1 + robot.nq])
+        efforts += _drive_gravity(robot, config, samples[:, 1 : 1 + robot.nq])
     np.clip(efforts, -robot.effort_limit, robot.effort_limit, out=efforts)
     return samples, f"the commands on {drive.command_topic}"
 
@@ -139,7 +139,7 @@ def _named(names: Sequence[str], values: Sequence[float], wanted: list[str]) -> 
     return [given.get(name, np.nan) for name in wanted]
 
 
-def _drive_gravity(robot: Robot, positions: np.ndarray) -> np.ndarray:
-    q, rest = robot.dynamics.q, ca.SX.zeros(robot.nq)
-    gravity = ca.Function("g", [q], [robot.tree.inverse_dynamics(q, rest, rest, robot.gravity)])
-    return gravity(positions.T).full().T[:, robot.actuated]
+def _drive_gravity(robot: Robot, config: Config, positions: np.ndarray) -> np.ndarray:
+    q = robot.dynamics.q
+    added = robot.dynamics.drive_gravity(q, bool(config.robot.adds_payload))
+    return ca.Function("drive_gravity", [q], [added])(positions.T).full().T

@@ -39,7 +39,7 @@ class ControlLaw:
         most, limit, rate = add("bandwidth"), add("effort_limit", nu), add("effort_rate", nu)
         # The drive believes in the URDF's robot, whatever has been learned since.
         at_rest = d.inverse_dynamics(d.q, ca.SX.zeros(nq), ca.SX.zeros(nq))
-        nominal = ca.substitute(at_rest, d.parameters.symbol, ca.SX(d.described()))
+        nominal = d.drive_gravity(d.q, False)
         by_drive = nominal if adds_gravity else ca.SX.zeros(nu)
 
         offset = difference(d.q, add("anchor", nq), robot.wraps)

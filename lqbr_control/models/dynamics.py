@@ -42,12 +42,23 @@ class Dynamics:
         # The equations leave this to the estimator; it is here so that plans carry it.
         self.parameters.add("loop_delay", loading.delay)
         self.tree = loading.applied_to(robot.tree, robot.description, self.parameters)
+        self.parameters.add("rotor_inertia", robot.rotor_inertia)
         self.selection = ca.sparsify(ca.DM(np.eye(robot.nq)[:, robot.actuated]))
 
-    def described(self) -> np.ndarray:
-        """The parameters of the bare URDF, which is the robot that a drive compensates."""
-        bare = {"actuator_gain": 1.0, "link_mass": 1.0, "payload_mass": 0.0}
-        return self.parameters.values(**{n: bare[n] for n in self.parameters if n in bare})
+    def gravity(self, q: ca.SX, **changes: float) -> ca.SX:
+        """g(q) at every joint, for the configured model with these parameters changed."""
+        rest, known = ca.SX.zeros(self.robot.nq), list(self.parameters)
+        model = self.parameters.values(**{n: value for n, value in changes.items() if n in known})
+        effort = self.tree.inverse_dynamics(q, rest, rest, self.robot.gravity)
+        return ca.substitute(effort, self.parameters.symbol, ca.SX(model))
+
+    def drive_gravity(self, q: ca.SX, with_payload: bool) -> ca.SX:
+        """What a drive that compensates gravity adds to each command, shape (nu,).
+
+        It believes in the URDF's links, whatever has been learned or stated since.
+        """
+        without = {} if with_payload else {"payload_mass": 0.0}
+        return self.selection.T @ self.gravity(q, link_mass=1.0, **without)
 
     def state_error(self, reference: ca.SX) -> ca.SX:
         """x - reference, the short way round for continuous joints."""
@@ -56,7 +67,7 @@ class Dynamics:
     def mass_matrix(self, q: ca.SX) -> ca.SX:
         deep = self.tree.mean_depth > DEEP
         rigid = CommonFrame(self.tree, q).mass_matrix() if deep else self.tree.mass_matrix(q)
-        return rigid + ca.diag(ca.SX(self.robot.rotor_inertia))
+        return rigid + ca.diag(self.parameters["rotor_inertia"])
 
     def drag(self, v: ca.SX) -> ca.SX:
         """The diagonal of D(v)."""
@@ -76,7 +87,7 @@ class Dynamics:
     def load(self, q: ca.SX, v: ca.SX, a: ca.SX) -> ca.SX:
         """The effort that this motion needs at every joint, shape (nq,)."""
         rigid = self.tree.inverse_dynamics(q, v, a, self.robot.gravity)
-        rotors = ca.SX(self.robot.rotor_inertia) * a
+        rotors = self.parameters["rotor_inertia"] * a
         return rigid + rotors + self.drag(v) * v - self.parameters["disturbance"]
 
     def inverse_dynamics(self, q: ca.SX, v: ca.SX, a: ca.SX) -> ca.SX:

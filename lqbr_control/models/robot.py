@@ -47,6 +47,7 @@ class Robot:
     rotor_inertia: np.ndarray
     friction_velocity: float
     gravity: np.ndarray  # (3,), in the base link's frame
+    swinging: tuple[str, ...] = ()  # as stated; `swings` has the passive joints too
     loading: Loading = Loading()
 
     @classmethod
@@ -71,6 +72,7 @@ class Robot:
         actuated: Sequence[str] | None = None,
         *,
         locked_positions: Mapping[str, float] | None = None,
+        swinging: Sequence[str] = (),
         gravity: ArrayLike = GRAVITY,
         rotor_inertia: ArrayLike = 0.0,
         friction_velocity: float = FRICTION_VELOCITY,
@@ -124,6 +126,7 @@ class Robot:
             rotor_inertia=setting("rotor_inertia", rotor_inertia),
             friction_velocity=friction_velocity,
             gravity=np.array(gravity, dtype=float),
+            swinging=tuple(_chosen("swing", swinging, "modelled", names)) if swinging else (),
         )
         robot._check([movable[name] for name in names])
         return robot
@@ -151,20 +154,29 @@ class Robot:
 
     @cached_property
     def swings(self) -> np.ndarray:
-        """(nq,) bool: joints that can follow no path of our choosing, and must be swung to a goal.
+        """(nq,) bool: joints that follow no path of our choosing, and are swung to a goal.
 
-        They are passive, or turn right round on a motor that is too weak to lift their load.
+        They are passive, or named in `swinging`. A pendulum need not be named: it is a lone
+        continuous joint whose motor, as the URDF describes it, cannot lift it.
         """
-        d, rest = self.dynamics, ca.SX.zeros(self.nq)
-        gravity = ca.Function(
-            "gravity", [d.q], [self.tree.inverse_dynamics(d.q, rest, rest, self.gravity)]
+        swings = np.isin(self.joint_names, self.swinging) | ~np.isin(
+            self.joint_names, self.actuated_names
         )
-        poses = np.random.default_rng(0).uniform(-np.pi, np.pi, (100, self.nq))
-        heaviest = np.abs(gravity(np.clip(poses, self.lower, self.upper).T).full()).max(axis=1)
-        turns = ~self.slides & (self.upper - self.lower > 2 * np.pi)
-        swings = np.ones(self.nq, bool)
-        swings[self.actuated] = turns[self.actuated] & (heaviest[self.actuated] > self.effort_limit)
+        if self.nq == 1 and self.wraps[0]:
+            weight = [ca.evalf(self.dynamics.gravity(ca.SX(q))) for q in (0.0, np.pi / 2)]
+            rated = urdf.movable_joints(urdf.parse(self.source))[self.joint_names[0]].effort_limit
+            swings |= np.hypot(*map(float, weight)) > max(rated, self.effort_limit.item())
         return swings
+
+    @cached_property
+    def unguarded(self) -> np.ndarray:
+        """(nq,) bool: joints that may leave their reference, at any speed within their limit.
+
+        They swing, or lie above or below a passive joint, which only their motion can swing.
+        """
+        above = self.tree.supports()
+        passive = ~np.isin(self.joint_names, self.actuated_names)
+        return self.swings | (above | above.T)[:, passive].any(axis=1)
 
     @property
     def home(self) -> np.ndarray:
@@ -190,8 +202,10 @@ class Robot:
         u = per_joint("u", u, self.actuated_names)
         return self._acceleration(q, v, u, self.dynamics.parameters.values())[0]
 
-    def mass_matrix(self, q: ArrayLike) -> np.ndarray:
-        return self._mass_matrix(q, self.dynamics.parameters.values()).full()
+    def mass_matrix(self, q: ArrayLike, model: np.ndarray | None = None) -> np.ndarray:
+        """`model` is a vector of `dynamics.parameters`; by default, the configured one."""
+        model = self.dynamics.parameters.values() if model is None else model
+        return self._mass_matrix(q, model).full()
 
     def frame_pose(self, frame: str, q: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """A link's position (3,) and rotation (3, 3) in the base link's frame."""

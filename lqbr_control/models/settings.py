@@ -19,8 +19,14 @@ class RobotSettings:
     xacro_arguments: Names = setting((), "For a xacro file, each as name:=value.")
     joints: Names = setting((), "Modelled, in this order; all others are locked. Empty: all.")
     actuated: Names = setting((), "Driven, in the order of the commands. Empty: all modelled.")
+    swinging: Names = setting(
+        (), "Driven joints that may swing to a goal, free of the guards on speed and tracking."
+    )
     adds_gravity: bool | None = setting(
         None, "Whether the drive compensates gravity itself. Hardware will not arm without it."
+    )
+    adds_payload: bool | None = setting(
+        None, "Whether such a drive compensates payload_mass too. Empty: found out on arming."
     )
     gravity: Numbers = setting(GRAVITY, "In the frame of the URDF's root link.", "m/s^2")
     locked_joints: Names = setting((), "Unmodelled joints that rest away from zero.")
@@ -56,6 +62,7 @@ class RobotSettings:
             self.joints or None,
             self.actuated or None,
             locked_positions=dict(zip(self.locked_joints, resting.tolist(), strict=True)),
+            swinging=self.swinging,
             gravity=self.gravity,
             rotor_inertia=self.rotor_inertia,
             friction_velocity=self.friction_velocity,
@@ -96,6 +103,9 @@ class UncertainSettings:
     friction: Numbers = setting((), "The range for all joints, or each.", "N m", least=0, most=1e6)
     damping: Numbers = setting(
         (), "The range for all joints, or each.", "N m s/rad", least=0, most=1e6
+    )
+    rotor_inertia: Numbers = setting(
+        (), "The range for all joints, or each.", "kg m^2", least=0, most=1e6
     )
     actuator_gain: Numbers = setting((), "The range for all driven joints, or each.", **FACTOR)
     delay: Numbers = setting((), "The range of robot.delay.", "s", least=0, most=MAX_DELAY)

@@ -134,6 +134,22 @@ class Tree:
             depths.append(depths[body.parent] + 1 if body.parent >= 0 else 0)
         return sum(depths) / len(depths)
 
+    def supports(self) -> np.ndarray:
+        """(nq, nq) bool: whether joint i lies between the base and joint j, or is joint j."""
+        supports = np.eye(len(self.bodies), dtype=bool)
+        for body in self.bodies:
+            if body.parent >= 0:
+                supports[:, body.coordinate] |= supports[:, self.bodies[body.parent].coordinate]
+        return supports
+
+    def placements(self, q: ca.SX) -> list[Placement]:
+        """Each body's frame in the base."""
+        placements: list[Placement] = []
+        for body in self.bodies:
+            mount = placements[body.parent] @ body.mount if body.parent >= 0 else body.mount
+            placements.append(mount @ body.motion(q))
+        return placements
+
     def pose(self, frame: str, q: ca.SX) -> Placement:
         """A link's frame in the base."""
         index, pose = self.frames[frame]

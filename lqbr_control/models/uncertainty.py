@@ -36,6 +36,7 @@ class Uncertainty:
         self._add("link_mass", "link_mass", settings.link_mass, loading.links)
         self._add("friction", "friction", settings.friction, robot.joint_names)
         self._add("damping", "damping", settings.damping, robot.joint_names)
+        self._add("rotor_inertia", "rotor_inertia", settings.rotor_inertia, robot.joint_names)
         self._add("actuator_gain", "actuator_gain", settings.actuator_gain, robot.actuated_names)
         self._add("delay", "loop_delay", settings.delay, [""])
         if len(self.names) > MAX_UNCERTAIN:
@@ -47,7 +48,7 @@ class Uncertainty:
         self.places = places.astype(np.int64)
         self.start = self.nominal[self.places]
         self.deviation = (self.upper - self.lower) / np.sqrt(12)  # of a uniform draw
-        self.highest = self.models(self.upper)
+        self.lowest, self.highest = self.models(self.lower), self.models(self.upper)
 
     def __len__(self) -> int:
         return len(self.names)

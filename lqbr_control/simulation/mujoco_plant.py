@@ -33,6 +33,11 @@ class MujocoPlant(SimulatedPlant):
         except ValueError as error:
             raise ModelError(f"MuJoCo refuses the robot: {' '.join(str(error).split())}") from None
         self._bare = copy.copy(self.model)  # the robot whose gravity the drive adds
+        if self._adds_payload and robot.loading.payload_frame:
+            payload = self._bare.body(PAYLOAD)
+            payload.mass[:] = max(robot.loading.payload_mass, WEIGHTLESS)
+            payload.ipos[:] = robot.loading.payload_centre
+            mujoco.mj_setConst(self._bare, mujoco.MjData(self._bare))
         self.data, self._at_rest = mujoco.MjData(self.model), mujoco.MjData(self._bare)
         self._joints = np.array([self.model.joint(name).dofadr[0] for name in robot.joint_names])
         self._driven = self._joints[robot.actuated]
@@ -43,6 +48,7 @@ class MujocoPlant(SimulatedPlant):
         robot, model = self.robot, self.model
         model.dof_damping[self._joints] = true.damping
         model.dof_frictionloss[self._joints] = true.friction
+        model.dof_armature[self._joints] = true.rotor_inertia
         for index, link in enumerate(robot.loading.links):
             body, bare = model.body(link), self._bare.body(link)
             body.mass[:] = true.link_mass[index] * bare.mass
@@ -91,6 +97,8 @@ class MujocoPlant(SimulatedPlant):
         return self._at_rest.qfrc_bias[self._driven]
 
     def _advance(self, efforts: np.ndarray | None) -> None:
-        if efforts is not None:
+        if efforts is None:
+            self.data.qvel[:] = 0.0
+        else:
             self.data.qfrc_applied[self._joints] = efforts
             mujoco.mj_step(self.model, self.data, self._substeps)

@@ -6,6 +6,7 @@ from lqbr_control.models.robot import Robot, per_joint
 from lqbr_control.simulation.settings import SimulationSettings
 
 Reading = tuple[list[str], np.ndarray, np.ndarray]  # names, positions, velocities or none
+JUMP = 0.2  # rad or m, as when an encoder slips
 
 
 class Sensors:
@@ -19,8 +20,11 @@ class Sensors:
         self._noise = np.stack([position, velocity])
         self._noisy, self._coarse = self._noise.any(), self._step.any()
         self._step = np.maximum(self._step, 1e-12)
+        self._faulty = settings.mishap_mask(robot)
+        self._last: tuple[np.ndarray, np.ndarray] | None = None  # before the fault began
 
-    def read(self, position: np.ndarray, velocity: np.ndarray) -> Reading | None:
+    def read(self, position: np.ndarray, velocity: np.ndarray, failing: bool) -> Reading | None:
+        """`failing` is whether `simulation.sensor_fault` applies now."""
         own = self._settings
         if own.drop_rate and self._random.random() < own.drop_rate:
             return None
@@ -29,4 +33,16 @@ class Sensors:
             position, velocity = position + noise[0], velocity + noise[1]
         if self._coarse:
             position = self._step * np.rint(position / self._step)
+        if not failing or self._last is None:
+            self._last = position, velocity
+        if failing and own.sensor_fault != "none":
+            wrong = {
+                "zero_velocity": (position, 0.0),
+                "reversed_velocity": (position, -velocity),
+                "frozen": self._last,
+                "jump": (position + JUMP, velocity),
+                "missing": (np.nan, np.nan),
+            }[own.sensor_fault]
+            position = np.where(self._faulty, wrong[0], position)
+            velocity = np.where(self._faulty, wrong[1], velocity)
         return self._names, position, velocity if own.sends_velocity else velocity[:0]

@@ -10,10 +10,12 @@ from lqbr_control.errors import ConfigError
 from lqbr_control.models.loading import MAX_DELAY
 from lqbr_control.models.robot import Robot, per_joint
 from lqbr_control.models.settings import FACTOR
-from lqbr_control.setting import Numbers, section, setting
+from lqbr_control.setting import Names, Numbers, section, setting
 
 PLANT = "plant"
 AS_MODELLED = "Of the simulated robot. Empty: as in the model."
+SENSOR_FAULTS = ("none", "zero_velocity", "reversed_velocity", "frozen", "jump", "missing")
+DRIVE_FAULTS = ("none", "reversed", "limp", "braked")
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,34 @@ class SimulationSettings:
     link_mass: Numbers = setting((), AS_MODELLED, **FACTOR)
     friction: Numbers = setting((), AS_MODELLED, "N m", least=0, most=1e6)
     damping: Numbers = setting((), AS_MODELLED, "N m s/rad", least=0, most=1e6)
+    rotor_inertia: Numbers = setting((), AS_MODELLED, "kg m^2", least=0, most=1e6)
+    adds_gravity: bool | None = setting(None, AS_MODELLED)
+    adds_payload: bool | None = setting(None, AS_MODELLED)
     actuator_gain: Numbers = setting((), AS_MODELLED, **FACTOR)
     delay: Numbers = setting((), AS_MODELLED, "s", least=0, most=MAX_DELAY)
     change_time: float = setting(0.0, "Until then, the robot is as in the model.", "s", least=0)
     push: Numbers = setting((0.0,), "An outside effort on each joint.", "N m", least=-1e6, most=1e6)
     push_times: Numbers = setting((), "When the push starts, ends, starts...", "s", least=0)
+    wall: Numbers = setting(
+        (), "goal.frame meets it: a point x, y, z, and the normal toward free space.", "m"
+    )
+    wall_stiffness: float = setting(5e4, "Of that wall.", "N/m", least=1.0, most=1e8)
+    hand: Numbers = setting(
+        (), "A hand takes goal.frame, and pulls it this far along x, y, z.", "m", least=-10, most=10
+    )
+    blocked_beyond: Numbers = setting(
+        (), "Each of mishap_joints is blocked this far from where it was.", "rad or m"
+    )
+    sensor_fault: str = setting(
+        "none", "What goes wrong with the readings of mishap_joints.", choices=SENSOR_FAULTS
+    )
+    drive_fault: str = setting(
+        "none", "What goes wrong with their motors. Brakes hold every joint.", choices=DRIVE_FAULTS
+    )
+    mishap_joints: Names = setting((), "The joints that are blocked or faulty. Empty: all.")
+    mishap_times: Numbers = setting(
+        (0.0,), "When the wall, hand, block and faults start, end, start...", "s", least=0
+    )
     position_noise: Numbers = setting((0.0,), "Standard deviation.", "rad or m", least=0, most=1)
     velocity_noise: Numbers = setting((0.0,), "Standard deviation.", "rad/s", least=0, most=100)
     resolution: Numbers = setting(
@@ -67,6 +92,7 @@ class SimulationSettings:
             "link_mass": list(loading.links),
             "friction": robot.joint_names,
             "damping": robot.joint_names,
+            "rotor_inertia": robot.joint_names,
             "actuator_gain": robot.actuated_names,
             "delay": ["the loop"],
         }
@@ -83,6 +109,14 @@ class SimulationSettings:
             mass = given.get("payload_mass", loading.payload_mass)
             given["payload_offset"] = mass * (centre - loading.payload_centre)
         return parameters.values(**given)
+
+    def mishap_mask(self, robot: Robot) -> np.ndarray:
+        """(nq,) bool: the joints that are blocked, or whose sensor or motor fails."""
+        for name in set(self.mishap_joints) - set(robot.joint_names):
+            raise ConfigError(
+                f"simulation.mishap_joints names {name!r}: use {', '.join(robot.joint_names)}."
+            )
+        return np.isin(robot.joint_names, self.mishap_joints or robot.joint_names)
 
     def start_position(self, robot: Robot) -> np.ndarray:
         start = per_joint("simulation.start", self.start or robot.home, robot.joint_names)

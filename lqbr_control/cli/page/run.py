@@ -130,6 +130,7 @@ def _parameter_labels(s: Signals, name: str, count: int) -> tuple[str, Sequence[
     known: dict[str, tuple[str, Sequence[str]]] = {
         "damping": (" (N m s/rad)", s.robot.joint_names),
         "friction": (" (N m)", s.robot.joint_names),
+        "rotor_inertia": (" (kg m^2)", s.robot.joint_names),
         "actuator_gain": ("", s.robot.actuated_names),
         "link_mass": (" (over the URDF's)", s.robot.loading.links),
         "payload_mass": (" (kg)", [""]),

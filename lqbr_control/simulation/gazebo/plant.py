@@ -31,8 +31,8 @@ class GazeboPlant(SimulatedPlant):
         prefix, own = find_gazebo(), scenario.simulation
         at_times = (own.true_parameters(robot, time) for time in (0.0, *self._change_times))
         self._variants = list(dict.fromkeys(tuple(parameters) for parameters in at_times))
-        q, rest = ca.SX.sym("q", robot.nq), ca.SX(robot.nq, 1)
-        weight = robot.tree.inverse_dynamics(q, rest, rest, ca.SX(robot.gravity))
+        q = robot.dynamics.q
+        weight = robot.dynamics.drive_gravity(q, self._adds_payload)
         self._weight = ca.Function("weight", [q], [weight])
         self.environment = gazebo_environment(prefix)
         with contextlib.ExitStack() as self._cleanup, tempfile.TemporaryDirectory() as folder:
@@ -70,7 +70,7 @@ class GazeboPlant(SimulatedPlant):
         self._model = self._variants.index(tuple(self.parameters))
 
     def _drive_gravity(self) -> np.ndarray:
-        return self._weight(self.position).full()[self.robot.actuated, 0]
+        return self._weight(self.position).full().ravel()
 
     def _advance(self, efforts: np.ndarray | None) -> None:
         request = [server.BRAKED] if efforts is None else [self._model, *efforts.tolist()]
@@ -98,8 +98,8 @@ class GazeboPlant(SimulatedPlant):
             "joints": [world.joint_name(name) for name in robot.joint_names],
             "start": self._scenario.simulation.start_position(robot).tolist(),
             "substeps": self._substeps,
-            "rotor_damping": world.rotor_damping(robot, step).tolist(),
-            "rotor_friction": [world.rotor_friction(robot, true).tolist() for true in variants],
+            "rotor_damping": [world.rotor_damping(true, step).tolist() for true in variants],
+            "rotor_friction": [world.rotor_friction(true).tolist() for true in variants],
             "view": view,
         }
         (folder / "task.json").write_text(json.dumps(task), encoding="utf-8")

@@ -83,7 +83,9 @@ class Stepper:
     def _next_period(self, ecm: Any) -> None:
         send(self._link, [self._status, *self._q, *self._v])
         model, *self._efforts = receive(self._link)
-        if model not in (self._model, BRAKED):
+        if model == BRAKED:
+            self._v = [0.0] * len(self._v)
+        elif model != self._model:
             self._place(int(model), ecm)
         self._status, self._model, self._steps_left = READY, int(model), self._task["substeps"]
 
@@ -94,7 +96,7 @@ class Stepper:
 
     def _push(self, ecm: Any) -> None:
         """See `world.rotor_damping` for the terms beside the effort."""
-        rotors = self._task["rotor_damping"], self._task["rotor_friction"][self._model]
+        rotors = (self._task[key][self._model] for key in ("rotor_damping", "rotor_friction"))
         rows = zip(self._models[self._model], self._efforts, self._v, *rotors, strict=True)
         for joint, effort, v, damping, friction in rows:
             drag = damping * v

@@ -27,17 +27,17 @@ def model_name(index: int) -> str:
     return f"robot_{index}"
 
 
-def rotor_damping(robot: Robot, step: float) -> np.ndarray:
+def rotor_damping(true: Any, step: float) -> np.ndarray:
     """Gazebo has no rotor inertia J, but it damps implicitly: (M + dt D) a = u - D v - bias.
 
     So damping of J / dt, with an effort of J v / dt to cancel its drag, is exactly that inertia.
     Gazebo's friction impulses do not see it, so the server applies such a joint's friction.
     """
-    return robot.rotor_inertia / step
+    return true.rotor_inertia / step
 
 
-def rotor_friction(robot: Robot, true: Any) -> np.ndarray:
-    return np.where(robot.rotor_inertia > 0, true.friction, 0.0)
+def rotor_friction(true: Any) -> np.ndarray:
+    return np.where(true.rotor_inertia > 0, true.friction, 0.0)
 
 
 def write_world(folder: Path, robot: Robot, variants: Sequence[Any], step: float) -> Path:
@@ -102,8 +102,8 @@ def _set_dynamics(joint: ET.Element, robot: Robot, true: Any, step: float) -> No
         "upper": min(robot.upper[index], UNLIMITED),
     }
     dynamics = {
-        "damping": (true.damping + rotor_damping(robot, step))[index],
-        "friction": (true.friction - rotor_friction(robot, true))[index],
+        "damping": (true.damping + rotor_damping(true, step))[index],
+        "friction": (true.friction - rotor_friction(true))[index],
     }
     for tag, values in (("limit", limit), ("dynamics", dynamics)):
         _child(joint, tag).attrib.update({key: repr(float(x)) for key, x in values.items()})
