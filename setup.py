@@ -9,7 +9,7 @@ SHARED = ["config", "config/ros2_control", "launch", "urdf"]
 distribution = setup(
     name=PACKAGE,
     packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
-    package_data={PACKAGE: ["py.typed", "cli/page/*.css", "cli/page/*.js", "ros/*.xml"]},
+    package_data={PACKAGE: ["py.typed", "cli/page/*.css", "cli/page/*.js"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
         (f"share/{PACKAGE}", ["package.xml"]),

@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks import payload
 from benchmarks.measure import resident_mb
-from lqbr_control.simulation.lockstep import Lockstep
+from lqbr_control.workflows.lockstep import Lockstep
 
 HOURS = int(os.environ.get("LQBR_DAY_HOURS", 24))
 HOUR, VISIT, GOALS = 3600, 5, 12  # s, s, and how many make a round

@@ -9,7 +9,7 @@ from scipy.signal import butter, lfilter
 from benchmarks import payload, swing_up
 from lqbr_control.config.files import load_robot
 from lqbr_control.control.report import HEADER
-from lqbr_control.simulation.lockstep import Lockstep
+from lqbr_control.workflows.lockstep import Lockstep
 
 CUTOFFS = np.geomspace(2, 450, 60)  # Hz
 START = 0.1  # s, by which both have settled from their first reading

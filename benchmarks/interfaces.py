@@ -17,7 +17,7 @@ from benchmarks.latency import exercise
 from benchmarks.measure import timed
 from benchmarks.robots import SIZES, chain_urdf
 from lqbr_control.config.files import load_config, load_robot
-from lqbr_control.simulation.lockstep import Lockstep
+from lqbr_control.workflows.lockstep import Lockstep
 
 WEIGHING = ["robot.payload_frame=tip", "uncertain.payload_mass=[0, 1]"]
 FEATURES = {
@@ -84,7 +84,7 @@ def plan_us(config: Path, overrides: list[str]) -> dict:
     settings = load_config(config, [SLOWLY, *overrides])
     loop = Lockstep(load_robot(settings), settings)
     loop.run(0.01)
-    with timed(loop, "replan") as times:
+    with timed(loop.planning, "replan") as times:
         if faults := loop.run(3.0).faults:
             raise AssertionError(f"{config.name} with {overrides}: {faults}")
     return {"median": statistics.median(times), "most": max(times)}

@@ -10,7 +10,7 @@ from benchmarks.rig import armed_rig
 from lqbr_control.config.files import load_config, load_robot
 from lqbr_control.config.locations import find_config
 from lqbr_control.control import servo
-from lqbr_control.simulation.lockstep import Lockstep
+from lqbr_control.workflows.lockstep import Lockstep
 
 MOVES, MOVE_TIME = 10, 2.0
 
@@ -19,7 +19,7 @@ def compute_us() -> dict:
     """Median times in the lockstep loop, where the solver and MuJoCo disturb the caches."""
     config = load_config(find_config("arm"), ["simulation.goal_speed=0.3", "mpc.rate=1000"])
     loop = Lockstep(load_robot(config), config)
-    with timed(servo, "tick") as ticks, timed(loop, "replan") as plans:
+    with timed(servo, "tick") as ticks, timed(loop.planning, "replan") as plans:
         if loop.run(3.0).faults:
             raise AssertionError("The timed run had a fault.")
     return {

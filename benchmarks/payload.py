@@ -11,7 +11,7 @@ from lqbr_control.config.files import load_config, load_robot
 from lqbr_control.config.locations import find_config
 from lqbr_control.control.motion import Motion
 from lqbr_control.models.robot import Robot
-from lqbr_control.simulation.lockstep import Lockstep
+from lqbr_control.workflows.lockstep import Lockstep
 
 MASS, PICK, DROP, END = 3.0, 1.0, 4.0, 6.0  # kg, and s
 SWING = np.array([0.5, 0.3, 0.3, 0.4, 0.5, 0.4, 0.5])  # rad
@@ -63,13 +63,13 @@ def arm(changes: dict[str, Any], build: Callable[[Robot, Config], Lockstep] = Lo
 
 def follow_path(loop: Lockstep, seconds: float) -> Run:
     """Each joint swings at its own pace, starting from rest."""
-    robot, plant, weights = loop.plant.robot, loop.plant, loop.scenario.cost
+    robot, plant, weights = loop.plant.robot, loop.plant, loop.control.config.cost
     loop.run(0.05)
     times = np.arange(0.0, seconds + 1, 0.05)
     phase = np.outer(times, PACE)
     waves = [1 - np.cos(phase), PACE * np.sin(phase), PACE**2 * np.cos(phase)]
     points = SWING / 2 * np.stack(waves, axis=1)
-    points[:, 0] += loop.scenario.simulation.start
+    points[:, 0] += loop.control.config.simulation.start
     path = Motion.through(plant.time + times, points)
     loop.planner.goals.follow(path)
     middle, room, rows = (robot.upper + robot.lower) / 2, (robot.upper - robot.lower) / 2, []

@@ -18,8 +18,8 @@ from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot
 from lqbr_control.models.settings import UncertainSettings
 from lqbr_control.optimize.trajectory.optimizer import Outcome
-from lqbr_control.simulation.lockstep import Lockstep
 from lqbr_control.simulation.settings import Scenario
+from lqbr_control.workflows.lockstep import Lockstep
 
 PASSIVE = 1e-9  # N m: the bound that makes a joint of the fully actuated model passive
 

@@ -27,7 +27,7 @@ from std_srvs.srv import Trigger
 from benchmarks.measure import resident_mb
 from lqbr_control.config.files import load_config, load_robot
 from lqbr_control.control.limits import Limits
-from lqbr_control.ros import realtime, supervisor, topics
+from lqbr_control.ros import dds, realtime, supervisor, topics
 from lqbr_control.ros.processes import Process, processes
 from lqbr_control.simulation.mujoco_plant import MujocoPlant
 
@@ -152,6 +152,7 @@ def armed_rig(config: Path, *overrides: str) -> Iterator[Rig]:
     environment, namespace = supervisor.private_environment(), supervisor.private_namespace()
     os.environ.clear()
     os.environ.update(environment)
+    dds.use_our_profile()
     rclpy.init(args=[])
     rig = Rig(config, namespace, settings)
     system = processes(rig.config, str(config), namespace=namespace, overrides=settings)

@@ -8,8 +8,8 @@ from lqbr_control.config.config import Config
 from lqbr_control.config.files import load_config, load_robot
 from lqbr_control.config.locations import find_config
 from lqbr_control.models.robot import Robot
-from lqbr_control.simulation.lockstep import Lockstep
-from lqbr_control.simulation.trials import draw_plants, with_plant
+from lqbr_control.workflows.lockstep import Lockstep
+from lqbr_control.workflows.trials import draw_plants, with_plant
 
 Plant = dict[str, Any]
 # Success: the pole is within 0.1 rad for the last 2 s of 6, and the cart never meets an end stop.

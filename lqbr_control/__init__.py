@@ -7,6 +7,7 @@ from typing import Any
 _HOMES = {
     "errors": ["LqbrError", "ConfigError", "ModelError", "PlanError", "ProblemError"],
     "models.robot": ["Robot"],
+    "workflows.control_loop": ["ControlLoop", "Command"],
     "descent.status": ["Status"],
     "linear": ["lqbr", "LinearDesign", "LinearModel", "ExplicitModel", "ImplicitModel"],
     "costs.tracking": ["tracking_cost"],

@@ -20,6 +20,7 @@ LAYERS = [
     ["control"],
     ["simulation"],
     ["config"],
+    ["workflows"],
     ["ros"],
     ["cli"],
 ]

@@ -46,11 +46,8 @@ def _from_recording(recording: Recording, robot: Robot) -> np.ndarray:
             f"The recording is of the joints {', '.join(theirs.joint_names)}, driving "
             f"{', '.join(theirs.actuated_names)}: use a configuration with the same."
         )
-    rows, columns = recording.tracks["reports"], Report(robot)
-    columns.numbers[:] = np.arange(len(columns.numbers))
-    state, residual, applied = (
-        rows[:, part.astype(int)] for part in (columns.state, columns.residual, columns.applied)
-    )
+    rows, columns = recording.tracks["reports"], Report(robot).columns
+    state, residual, applied = (rows[:, columns[name]] for name in ("state", "residual", "applied"))
     samples = np.hstack([rows[:, :1], state[:, : robot.nq] + residual, applied])
     return samples[np.isin(rows[:, 1], list(COMMANDING))]
 

@@ -23,13 +23,13 @@ def run(arguments: argparse.Namespace) -> Report:
 
         return report_trials(config, robot, arguments.trials, arguments.record or arguments.report)
     from lqbr_control.config.recording import Recording
-    from lqbr_control.simulation.lockstep import Lockstep
+    from lqbr_control.workflows.lockstep import Lockstep
 
     loop = Lockstep(robot, config)
     tracks = loop.record() if arguments.record or arguments.report else {}
     verdict = loop.run()
     if loop.plant.command is None:
-        verdict.faults.append(f"never armed. {loop.controller.obstacle(loop.plant.time)}")
+        verdict.faults.append(f"never armed. {loop.controller.arming_blocker(loop.plant.time)}")
     rows = {name: track.rows() for name, track in tracks.items()}
     recording = Recording(config, robot.source, verdict.faults, rows)
     if arguments.record:
@@ -38,15 +38,12 @@ def run(arguments: argparse.Namespace) -> Report:
         from lqbr_control.cli.page.run import write_run_page
 
         write_run_page(arguments.report, recording, verdict)
-    estimates = {"disturbance": loop.controller.report.disturbance} | (
-        loop.planner.estimates if loop.planning else {}
-    )
     values = dataclasses.asdict(verdict) | {
         "iteration_us": loop.iteration_us,
-        "estimates": estimates,
+        "estimates": loop.control.estimates,
     }
     text = common.describe(verdict, robot)
-    for key, value in loop.planner.estimated_settings().items() if loop.planning else ():
+    for key, value in loop.planner.estimated_settings().items() if loop.control.planning else ():
         numbers = value if isinstance(value, list) else [value]
         text += f"\nEstimated {key}: {', '.join(f'{number:.4g}' for number in numbers)}"
     if loop.iteration_us is not None:

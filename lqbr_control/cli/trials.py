@@ -10,7 +10,7 @@ from lqbr_control.config.config import Config
 from lqbr_control.config.schema import plain
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.robot import Robot
-from lqbr_control.simulation.trials import run_trials
+from lqbr_control.workflows.trials import run_trials
 
 
 def report_trials(config: Config, robot: Robot, count: int, saving: str | None) -> Report:

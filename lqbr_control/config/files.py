@@ -78,7 +78,7 @@ def read_values(path: str | Path) -> dict[str, Any]:
             raise ConfigError(f"{path} gives {name} two values, but the nodes share one: keep one.")
     if not ours:
         raise ConfigError(f"{path} has settings for none of our nodes. {WHERE}")
-    return _with_paths(general | specific, Path(path).resolve().parent)
+    return with_paths(general | specific, Path(path).resolve().parent)
 
 
 def uses_sim_time(path: str | Path) -> bool:
@@ -98,10 +98,11 @@ def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
             raise ConfigError(f"--set takes key=value, such as mpc.horizon=80, not {override!r}.")
         for keys, value in _leaves(parse_yaml(text, f"--set {name}"), (name.strip(),)):
             values[".".join(keys)] = value
-    return _with_paths(values, Path.cwd())
+    return with_paths(values, Path.cwd())
 
 
-def _with_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+def with_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The same values, with each file's name made absolute from that folder."""
     texts = {key: schema.convert(schema.KEYS[key], values.get(key)) for key in PATH_KEYS}
     return values | {key: str(resolve_path(text, folder)) for key, text in texts.items() if text}
 

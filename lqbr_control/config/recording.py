@@ -15,7 +15,7 @@ from lqbr_control.errors import ConfigError
 from lqbr_control.models.robot import Robot
 from lqbr_control.writing import whole_file
 
-FORMAT, VERSION = "lqbr_control recording", 1
+FORMAT, VERSION = "lqbr_control recording", 2
 MAX_BYTES = 2_000_000_000  # unpacked
 
 
@@ -52,11 +52,13 @@ class Recording:
                     raise ValueError(f"it unpacks to over {MAX_BYTES // 10**9} GB")
             with np.load(path, allow_pickle=False) as archive:
                 header = json.loads(archive["header"].item())
-                if (header["format"], header["version"]) != (FORMAT, VERSION):
+                if header["format"] != FORMAT or header["version"] not in (1, VERSION):
                     raise ValueError(f"it is a {header['format']} of version {header['version']}")
                 tracks = {name: archive[name] for name in archive.files if name != "header"}
             config = schema.changed(Config(), header["settings"])
             recording = cls(config, header["description"], header["faults"], tracks)
+            if header["version"] == 1:
+                recording._upgrade_from_1()
             recording._check()
         except (
             OSError,
@@ -73,6 +75,20 @@ class Recording:
                 f"{path} is not a recording that this release reads: {error}."
             ) from None
         return recording
+
+    def _upgrade_from_1(self) -> None:
+        """Version 2 added what the monitor finds to the reports, and the rotors to the plans."""
+        robot, reports = self.robot(), self.tracks["reports"]
+        layout = Report(robot)
+        old, columns = layout.columns["residual"].stop, layout.columns
+        if reports.ndim == 2 and reports.shape[1] == old:
+            self.tracks["reports"] = reports = np.pad(
+                reports, ((0, 0), (0, len(layout.numbers) - old))
+            )
+            reports[:, columns["adds_gravity"]] = bool(self.config.robot.adds_gravity)
+            reports[:, columns["driven"]] = reports[:, columns["mode"]] != Mode.DISARMED
+        if (plans := self.tracks.get("plans")) is not None:
+            self.tracks["plans"] = np.hstack([plans, np.tile(robot.rotor_inertia, (len(plans), 1))])
 
     def _check(self) -> None:
         if not all(isinstance(text, str) for text in [self.description, *self.faults]):

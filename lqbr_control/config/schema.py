@@ -8,7 +8,7 @@ import operator
 import re
 import reprlib
 import typing
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from lqbr_control.config.config import Config
@@ -51,6 +51,11 @@ def changed(config: Config, values: Mapping[str, Any]) -> Config:
         sections.setdefault(section, {})[field] = converted
     new = {name: dataclasses.replace(getattr(config, name), **sections[name]) for name in sections}
     return dataclasses.replace(config, **new)
+
+
+def structural_changes(old: Config, new: Config, names: Iterable[str]) -> list[str]:
+    """Those of the named settings that differ, and cannot change live."""
+    return [k.name for k in map(find, names) if not k.about.live and k.of(new) != k.of(old)]
 
 
 def plain(value: Any) -> Any:

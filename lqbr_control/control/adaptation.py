@@ -17,7 +17,7 @@ from lqbr_control.control.identifier import (
     confine,
     identify,
 )
-from lqbr_control.control.report import COMMANDING, Report
+from lqbr_control.control.report import ARMED, Report
 from lqbr_control.control.settings import ControlSettings
 from lqbr_control.control.windows import OVERLAP, mean_motion
 from lqbr_control.kernels.jit import compiled
@@ -79,7 +79,7 @@ class Adaptation:
     def observe(self, report: Report) -> None:
         if self._evidence is None or (time := report.time) == self._latest:
             return
-        if self._settings.frozen or report.mode not in COMMANDING:
+        if self._settings.frozen or report.mode not in ARMED:
             self._latest = -math.inf
             return
         if not 0 < time - self._latest < self._half / 2:  # no window may span a gap

@@ -24,6 +24,7 @@ class Constraints:
 
     def __init__(self, robot: Robot, settings: ControlSettings, plant: Plant, cost: Cost) -> None:
         self._cost = cost
+        self._weights: np.ndarray | None = None  # that `make_room` last changed
         self._obstacles, self._limits_rate = obstacles(robot, settings), plant.nx > 2 * robot.nq
         if (self._obstacles or self._limits_rate) and settings.policy.structure != "time_varying":
             raise ConfigError(
@@ -62,6 +63,18 @@ class Constraints:
             rate = limits.effort_rate * RATE_SHARE**margin
             bounds |= {"effort_rate_bound_lower": -rate, "effort_rate_bound_upper": rate}
         return bounds
+
+    def make_room(self, weights: np.ndarray, positions: np.ndarray) -> None:
+        """Widen the position bounds to take in these references, a row a knot.
+
+        The reference starts wherever the robot is. A bound inside it would jerk the robot.
+        """
+        if self._weights is not weights:  # they are a new tuning's
+            self._weights, views = weights, self._cost.weights.views(weights)
+            self._lower, self._upper = views.position_limit_lower, views.position_limit_upper
+            self._range = self._lower.copy(), self._upper.copy()
+        np.minimum(self._range[0], positions.min(axis=0), out=self._lower)
+        np.maximum(self._range[1], positions.max(axis=0), out=self._upper)
 
     def update(self, path: np.ndarray, shifts: np.ndarray, shared: np.ndarray, step: float) -> None:
         self._multipliers.update(path, shifts, shared, step)

@@ -1,4 +1,4 @@
-"""The controller's state machine. docs/hardware.md has it as a table."""
+"""The controller's state machine. docs/safety.md has it as a table."""
 
 import math
 import secrets
@@ -7,19 +7,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lqbr_control.control.diagnosis import Diagnosis, listed, sensor_faults
+from lqbr_control.control.estimate import Estimate, Sensor
+from lqbr_control.control.estimator import noise_levels
 from lqbr_control.control.follower import MOST_LEAD, Follower
 from lqbr_control.control.law import ControlLaw, Source
 from lqbr_control.control.limits import Limits
+from lqbr_control.control.model_error import allowances
 from lqbr_control.control.plan import Plan
-from lqbr_control.control.report import COMMANDING, Mode, Report
-from lqbr_control.control.settings import ControlSettings
+from lqbr_control.control.release import Release
+from lqbr_control.control.report import ARMED, COMMANDING, Mode, Report
+from lqbr_control.control.saved_policy import SavedPolicy
+from lqbr_control.control.settings import ControlSettings, changes_loop
+from lqbr_control.control.tick_clock import TickClock
+from lqbr_control.control.trust import Trust
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies.policy import Policy, Structure, structure_of
 from lqbr_control.policies.time_varying import split_blocks
 
-BRAKING_TIME = 0.3  # s of hold before a release, so that the robot is let go at rest
 BALANCE_REGION = 0.3  # rad or m from the goal, within which the regulator can take over
 
 
@@ -27,13 +34,24 @@ class Fault(NamedTuple):
     time: float
     reason: str
 
+    def __str__(self) -> str:
+        return f"{self.time:.3f} s: {self.reason}"
+
+
+def fallback_of(robot: Robot, settings: ControlSettings) -> str:
+    """hold, damp or regulator."""
+    stated = settings.safety.fallback
+    return stated if stated != "auto" else "regulator" if robot.swings.any() else "hold"
+
 
 class Controller:
     """Turns estimates and plans into commands, and never waits for either.
 
-    `time` is a state's stamp. `now` is any steady clock of this host, and serves only to notice
-    that states have stopped. It follows plans of a given structure, or runs a saved policy, or
-    with neither it can only hold.
+    It follows plans of a given structure, or runs a saved policy, or with neither it can only hold.
+    In a simulation, which `simulated_speed` [rad/s] marks, it arms itself and goes at that speed.
+
+    Its state is `mode`, which users see; `source`, which decides the effort within a mode; the
+    emergency stop's latch `stopped`; `release`, while it is disarming; and `trust`.
     """
 
     def __init__(
@@ -41,72 +59,123 @@ class Controller:
         robot: Robot,
         settings: ControlSettings,
         policy: Structure | Policy | None,
-        simulated: bool = False,
+        simulated_speed: float | None = None,
     ) -> None:
-        self.robot, self._simulated = robot, simulated
-        self._saved = policy if isinstance(policy, Policy) else None
-        structure = None if policy is None else structure_of(policy)
-        self._law = ControlLaw(robot, structure, bool(settings.robot.adds_gravity))
-        self._follower = Follower(self._law, structure, robot.dynamics.x) if structure else None
-        self.parameters = self._law.inputs.parameters  # of the model, from the latest plan
-        self.report = Report(robot)
+        self.robot, self._simulated_speed = robot, simulated_speed
+        self.structure = structure = None if policy is None else structure_of(policy)
+        self._law = law = ControlLaw(robot, structure, settings.goal.frame)
+        self._follower = Follower(law, structure, robot.dynamics.x) if structure else None
+        self._saved = SavedPolicy(robot, policy) if isinstance(policy, Policy) else None
+        self.parameters = law.inputs.parameters  # of the model, from the latest plan
+        self.report, self.clock = Report(robot), TickClock()
+        self._computed = self.report.field("state", "load")
+        self._estimate = Estimate(robot)  # the latest; the law's input
+        self._sensors = self._estimate.sensors.copy()
+        self.trust = Trust(law.inputs.trust, robot, settings.robot)
+        self._diagnosis = Diagnosis(robot, law, self.report, self.trust)
         self.faults: deque[Fault] = deque(maxlen=100)  # for the owner to take
-        self.stopped = False  # the emergency stop's latch
+        self.stopped = False
+        self.release: Release | None = None
+        self.driven = False  # whether the drive applies the report's command, new or left standing
         self.blocked: str | None = None  # the owner's own reason not to arm
-        # The owner's real time, if `now` may be a simulator's clock topic, which resolves no tick.
-        self.wall_time: float | None = None
-        self._stepped = -math.inf
-        self._arms_itself = simulated
-        self._time = self._heard = self._commanded = -math.inf
-        self._interval = 0.0  # the mean time between states
-        self._due, self._release_at = -math.inf, math.inf
+        self.regulator: np.ndarray | None = None  # the block that balances about the goal
+        self._arms_itself = simulated_speed is not None
+        self._lose_control(Mode.DISARMED, Source.STANDING)
+        self.limits = Limits.of(robot, settings.limits)
         self.retune(settings)
-        self._lose_control(Mode.DISARMED, Source.HOLD)
+
+    def check(self, settings: ControlSettings) -> None:
+        """Refuse live settings that are malformed, or that would drop the robot."""
+        robot, limits = self.robot, Limits.of(self.robot, settings.limits)
+        allowances(robot, settings, limits.effort)
+        noise_levels(robot, settings.estimator)
+        if self.mode not in COMMANDING:
+            return
+        if settings.controller.state_timeout < 1.5 * self.clock.state_interval:
+            raise ConfigError(
+                f"Joint states come every {self.clock.state_interval:.3g} s, so they would all "
+                "count as lost: raise controller.state_timeout."
+            )
+        if self._saved and self.mode is Mode.ACTIVE and changes_loop(self._settings, settings):
+            raise ConfigError(
+                "No policy server can rehearse this change for a saved policy: disarm first."
+            )
+        holding = np.abs(self._law.outputs.weight + self.report.load_effort)
+        weak = (limits.effort < np.minimum(holding, self.limits.effort)) & self._must_hold
+        if weak.any():
+            raise ConfigError(
+                f"limits.effort would drop {listed(robot.actuated_names, weak)}: holding this "
+                f"pose takes {', '.join(f'{effort:.3g}' for effort in holding[weak])}."
+            )
 
     def retune(self, settings: ControlSettings) -> None:
-        self.limits = limits = Limits.of(self.robot, settings.limits)
-        self._settings, own, inputs = settings, settings.controller, self._law.inputs
-        self.period, self._timeout = 1 / own.rate, own.state_timeout
-        self.longest_silence = max(settings.watchdog.timeout, 3 * self.period)
-        self._most_error = (
-            math.inf if self._saved or self.robot.swings.any() else own.tracking_error
-        )
-        inputs.bandwidth[0] = min(own.hold_bandwidth, own.rate / 10)  # or sampling unsettles it
-        inputs.effort_limit[:], inputs.effort_rate[:] = limits.effort, limits.effort_rate
-        inputs.lower[:], inputs.upper[:] = limits.lower, limits.upper
-        inputs.velocity_limit[:] = limits.velocity
+        """Apply live settings that `check` has passed."""
+        robot, law, own = self.robot, self._law, settings.controller
+        old, self.limits = self.limits, Limits.of(robot, settings.limits)
+        self._settings, self._fallback, limits = settings, fallback_of(robot, settings), self.limits
+        self.clock.period, self.clock.timeout = 1 / own.rate, own.state_timeout
+        self.longest_silence = max(settings.watchdog.timeout, 3 / own.rate)
+        values = allowances(robot, settings, limits.effort) | {
+            "bandwidth": min(own.hold_bandwidth, own.rate / 10),  # or sampling unsettles it
+            "spring": self._fallback != "damp",
+            "most_error": own.tracking_error,
+            "position_noise": noise_levels(robot, settings.estimator)["position_noise"],
+            "effort_limit": limits.effort,
+            "effort_rate": limits.effort_rate,
+            "lower": limits.lower,
+            "upper": limits.upper,
+            "velocity_limit": limits.velocity,
+        }
+        for name, value in values.items():
+            getattr(law.inputs, name)[:] = value
+        law.states.widened_lower[limits.lower > old.lower] = -np.inf
+        law.states.widened_upper[limits.upper < old.upper] = np.inf
 
     @property
     def plan(self) -> Plan | None:
         """The plan that is valid at the latest state."""
-        return self._follower.advance(self._time) if self._follower else None
+        return self._follower.advance(self.clock.time) if self._follower else None
 
     def receive(self, plan: Plan) -> bool:
         """Keep a plan, unless it is over, far ahead, or from before control was last lost."""
-        current = plan.start - MOST_LEAD <= self._time <= plan.expiry
+        current = plan.start - MOST_LEAD <= self.clock.time <= plan.expiry
         if self._follower is None or self._saved or plan.epoch != self.report.epoch or not current:
             return False
         self._follower.add(plan)
+        if self.mode is Mode.ACTIVE:
+            self.regulator = plan.fallback
         return True
 
-    def obstacle(self, now: float) -> str | None:
+    # What users and the other nodes ask for.
+
+    def arming_blocker(self, now: float) -> str | None:
         """Why the controller cannot be armed now."""
+        robot, clock = self.robot, self.clock
         try:
-            self.limits.check_efforts_known(self.robot)
+            self.limits.check_efforts_known(robot)
         except ConfigError as error:
             return str(error)
-        if self._settings.robot.adds_gravity is None and not self._simulated:
+        if self._settings.robot.adds_gravity is None and self._simulated_speed is None:
             return "State robot.adds_gravity: true if the drive compensates gravity, else false."
+        if self.trust.gravity_is_misstated:
+            return "The robot has shown robot.adds_gravity to be wrong: correct it, and restart."
         if self.stopped:
             return "The emergency stop is latched: reset it first."
-        if self._release_at < math.inf:
+        if self.release:
             return "The controller is disarming."
-        if not 0 <= now - self._heard <= self._timeout:
+        if not clock.is_fresh(now) or self._sensors.max() >= Sensor.MISSING:
             return "There is no fresh state of every joint: check the topic and the estimator."
-        if self._interval > 2.5 * self.period:
+        if clock.state_interval > 2.5 * clock.period:
             return (
-                f"Joint states arrive at {1 / self._interval:.0f} Hz, but controller.rate is "
-                f"{1 / self.period:.0f}: use the driver's fast topic, or lower the rate."
+                f"Joint states arrive at {1 / clock.state_interval:.0f} Hz, but controller.rate is "
+                f"{1 / clock.period:.0f}: use the driver's fast topic, or lower the rate."
+            )
+        if (
+            weak := (np.abs(self._law.outputs.weight) > self.limits.effort) & self._must_hold
+        ).any():
+            return (
+                f"The effort limit of {listed(robot.actuated_names, weak)} cannot hold this pose: "
+                "raise it, or if the joint is meant to swing, name it in robot.swinging."
             )
         if not (self.plan or self._saved):
             return "There is no valid plan: check the policy server."
@@ -114,187 +183,261 @@ class Controller:
 
     def arm(self, now: float) -> str | None:
         """Start to follow plans, or return the reason why not."""
-        if self.mode in (Mode.ACTIVE, Mode.HOLDING):
+        if self.mode in ARMED:
             return None
-        if (obstacle := self.obstacle(now)) is None:
-            self._arms_itself = False
-            self.report.header[3] = _new_id()
-            if self._saved is None:
-                self._enter(Mode.ACTIVE, Source.POLICY)
-            else:  # it would make for its own goal, and arming moves no real robot
-                self._hold(Mode.HOLDING)
-                return self.run_saved_policy() if self._simulated else None
-        return obstacle
+        if (blocker := self.arming_blocker(now)) is not None:
+            return blocker
+        self._arms_itself, self.regulator, self.report.arming = False, None, _new_id()
+        if not self.driven:
+            # A drive that adds no gravity needs the whole weight as its brakes come off.
+            first = 0.0 if self.trust.adds_gravity.item() else self._law.outputs.weight
+            self.adopt_command(np.clip(first, -self.limits.effort, self.limits.effort))
+        self._diagnosis.begin()
+        if self._saved is None:
+            self._enter(Mode.ACTIVE, Source.POLICY)
+            return None
+        self._lose_control(Mode.HOLDING, Source.HOLD)  # arming moves no real robot
+        return None if self._simulated_speed is None else self.run_saved_policy()
 
     def run_saved_policy(self) -> str | None:
         """Start it at the next state, or return the reason why not."""
-        if self._saved is None or self._follower is None:
+        if self._saved is None:
             return "There is no saved policy: set policy.file."
         if self.mode is not Mode.HOLDING:
             return f"The controller is {self.mode!s}, not armed and holding."
-        self._follower.add(Plan.lasting(self.robot, self._saved, self.report.epoch, self._time))
+        speed = self._simulated_speed or self._settings.goal.speed
+        try:
+            self._saved.start(self.clock.time, self._estimate.position, self.limits, speed)
+        except ConfigError as error:
+            return str(error)
+        self._enter(Mode.ACTIVE, Source.APPROACH)
         return None
 
     def disarm(self, now: float) -> None:
-        """Stop the robot, ramp to gravity torque, and fall silent."""
+        """Stop the robot, find a command that keeps it still, and fall silent."""
         self._arms_itself = False
-        if self.mode in COMMANDING and self._release_at == math.inf:
-            self._release_at = now + BRAKING_TIME
+        if self.mode in COMMANDING and not self.release:
+            self.release = Release(self.robot, self._law, now)
             if self.mode is not Mode.RELEASING:
-                self._hold(Mode.FAULT)
-
-    def fault(self, reason: str) -> None:
-        """Hold the robot until it is armed again."""
-        if self.mode in (Mode.ACTIVE, Mode.HOLDING):
-            self.faults.append(Fault(self._time, reason))
-            self._hold(Mode.FAULT)
+                self._lose_control(Mode.STOPPING, Source.HOLD)
 
     def emergency_stop(self) -> None:
         self.stopped, self._arms_itself = True, False
         self.fault("emergency stop")
 
+    def fault(self, reason: str) -> None:
+        """Go to the fallback until armed again."""
+        if self.mode in ARMED:
+            self._note(reason)
+            self._fall_back(Mode.FAULT)
+
+    def watch(self, other: Report) -> None:
+        """While another controller drives the robot, follow its command and its findings."""
+        self.trust.numbers[:] = self.report.trust[:] = other.trust
+        self.adopt_command(other.command if other.driven else None)
+        self._law.states.measured_load[:] = other.load_effort
+
     def take_over(self, other: Report, reason: str) -> None:
-        """Hold the robot, starting from the command that another left standing."""
-        self.report.header[3], self.report.efforts[:] = other.arming, other.efforts
-        self._law.inputs.previous[:] = other.command
-        self.faults.append(Fault(self._time, reason))
-        self._hold(Mode.FAULT)
+        """Keep the robot, starting from the command that another left standing."""
+        self.watch(other)
+        self.report.arming = other.arming
+        self._note(reason)
+        self._fall_back(Mode.FAULT)
 
     def give_way(self, watchdog: Report) -> None:
         """Fall silent while the watchdog holds the robot; arming will start from its command."""
         if self.mode in COMMANDING:
             if watchdog.arming != self.report.arming:  # sent before it heard of this arming
                 return
-            self.faults.append(Fault(self._time, "the watchdog took over"))
-        mode = Mode.SUPERSEDED if watchdog.mode in COMMANDING else Mode.DISARMED
-        self.fall_silent(mode, watchdog.efforts)
+            self._note("the watchdog took over")
+        self.watch(watchdog)
+        self._go_silent(Mode.SUPERSEDED if watchdog.mode in COMMANDING else Mode.DISARMED)
 
-    def fall_silent(self, mode: Mode = Mode.DISARMED, efforts: np.ndarray | float = 0.0) -> None:
-        """Stop at once, because another drives the robot now, with these efforts."""
-        self._arms_itself, self._release_at = False, math.inf
-        self.report.efforts[:] = efforts
-        self._law.inputs.previous[:] = self.report.command
-        if self.mode is not mode:
-            self._lose_control(mode, Source.HOLD)
+    def fall_silent(self, reason: str = "") -> None:
+        """Stop at once, and forget what was learned, because our commands no longer act."""
+        if reason and self.mode in COMMANDING:
+            self._note(reason)
+        self.adopt_command(None)
+        self._go_silent(Mode.DISARMED)
 
-    def update(self, time: float, estimate: np.ndarray, now: float) -> bool:
-        """Take a finite (q, v, disturbance). Return whether `report` is new and due to be sent."""
-        inputs, interval = self._law.inputs, time - self._time
-        inputs.estimate[:] = self.report.estimate[:] = estimate
-        self.report.header[0] = self._time = time
-        self._heard = now
-        if self.mode is Mode.RELEASING and now < self._release_at:
-            self._hold(Mode.FAULT)  # state is back
-        if 0 <= interval <= self._timeout:
-            self._interval += 0.1 * (interval - self._interval)
-        elif interval < math.inf:
-            self._jump(interval)
-        # A tenth of a period early is on time: stamps jitter.
-        if time < self._due - 0.1 * self.period - self._interval / 2:
+    # What happens at each tick.
+
+    def update(self, estimate: Estimate, now: float) -> bool:
+        """Take a finite estimate. Return whether `report` is new and due to be sent."""
+        clock = self.clock
+        self._estimate.numbers[:] = estimate.numbers
+        self.report.time = time = estimate.time
+        jump = clock.hear(time, now)
+        if estimate.sensors.tobytes() != self._sensors.tobytes():
+            self._sensors_changed(estimate.sensors)
+        if jump is not None:
+            self._time_jumped(jump)
+        if (dt := clock.take_tick()) is None:
             return False
-        self._due = max(self._due, time - self.period / 2) + self.period
+        if self.source is Source.APPROACH:
+            self._approach(time)
         plan = self.plan
-        if plan is None and self.mode is Mode.ACTIVE:
+        if self.source is Source.POLICY and plan is None:
             self._lose_plans("the plan expired")
-        elif plan is not None and self.mode is Mode.HOLDING:
+        elif self.mode is Mode.HOLDING and plan is not None:
             self._enter(Mode.ACTIVE, Source.POLICY)
-        elif self._arms_itself and (plan or self._saved):
+        if self.source is Source.POLICY and plan is not None and self._follower:
+            self._follower.load(plan, time, estimate.state)
+        self._tick(dt, now)
+        if self._arms_itself and (plan or self._saved):
             self.arm(now)
-        if plan is not None and self._follower and self.mode is Mode.ACTIVE:
-            self._follower.load(plan, time, self.report.state)
-        if self.mode in COMMANDING:
-            self._command(now)
         return True
 
     def supervise(self, now: float) -> bool:
         """Call every few periods. Return whether `report` is new, because states have stopped."""
-        if now < self._heard:  # this clock was reset
-            if self._simulated:  # its clock can come before its first state
-                self._jump(now - self._heard)
-            self._heard = self._commanded = -math.inf
-        if self.mode not in COMMANDING or now - self._heard <= self._timeout:
+        clock = self.clock
+        if now < clock.heard:  # this clock was reset
+            if self._simulated_speed is not None:  # its clock can come before its first state
+                self._time_jumped(now - clock.heard)
+            clock.heard = clock.commanded = -math.inf
+        if self.mode not in COMMANDING or now - clock.heard <= clock.timeout:
             return False
-        if self.mode is not Mode.RELEASING:
-            self.faults.append(Fault(self._time, "joint states stopped or are invalid"))
-            self._lose_control(Mode.RELEASING, Source.GRAVITY)
-        if now - self._commanded < 0.9 * self.period:
+        if self._sensors.min() < Sensor.MISSING:
+            self._note("joint states stopped or are invalid")
+            self._sensors[:] = self._estimate.sensors[:] = Sensor.MISSING
+            self._lose_control(Mode.RELEASING, Source.HOLD)
+        if (dt := now - clock.commanded) < 0.9 * clock.period:
             return False
-        self._command(now)
+        self._tick(min(dt, 2 * clock.timeout), now)
         return True
 
-    def _command(self, now: float) -> None:
-        law = self._law
-        if now >= self._release_at and self.mode is not Mode.RELEASING:
-            self._enter(Mode.RELEASING, Source.GRAVITY)
-        elif now >= self._release_at and law.checks[2] == 1.0:  # the last command was the target
-            self._release_at = math.inf
-            self._lose_control(Mode.DISARMED, Source.HOLD)
-            return
-        # States that arrive in a bunch share one period's change of effort.
-        moment = now if self.wall_time is None else self.wall_time
-        elapsed, self._stepped = moment - self._stepped, moment
-        law.inputs.step[0] = elapsed if 0 <= elapsed < self.period else self.period
+    def _tick(self, dt: float, now: float) -> None:
+        """Run the law, and run it again if what it found has changed the state."""
+        law, commanding = self._law, self.mode in COMMANDING
+        law.inputs.estimate[:], law.inputs.dt[0] = self._estimate.numbers, dt
+        law.inputs.step[0] = self.clock.take_step(now) if commanding else 0.0
         law.run()
-        if self._source is Source.POLICY:
-            usable, error, _ = law.checks.tolist()
-            if not usable:
-                self._lose_plans("the policy is not finite")
-                law.run()
-            elif error > self._most_error:
-                self.fault(f"the tracking error reached {error:.3g}")
-                law.run()
-        elif self._source is Source.FALLBACK and not self._near(law.inputs.fallback_state):
-            self._hold(self.mode)
+        if commanding and self._react(dt, now):
             law.run()
-        self.report.efforts[:] = law.efforts
-        law.inputs.previous[:] = self.report.command
-        self._commanded = now
+            self.report.trust[:] = self.trust.numbers
+        law.commit()
+        self._computed[:] = law.outputs.report
 
-    def _jump(self, interval: float) -> None:
-        self._due = -math.inf
-        if self._simulated and interval < 0 and not self.stopped:  # the simulator was reset
-            self.fall_silent()
-            self._arms_itself = True
-        self.fault(f"time jumped by {interval:.3g} s")
-        if self.mode is Mode.FAULT:
-            self._hold(Mode.FAULT)
+    def _react(self, dt: float, now: float) -> bool:
+        finite, alarm, unexplained = self._law.outputs.checks.tolist()
+        if unexplained and self._diagnosis.gravity_time_left > 0:
+            before = self.trust.numbers.copy()
+            if (cause := self._diagnosis.check_gravity(dt)) is not None:
+                self._hold_after(cause)
+            if (before != self.trust.numbers).any():
+                return True
+        if alarm:
+            self._hold_after(self._diagnosis.alarm())
+        elif self.source is Source.POLICY and not finite:
+            self._lose_plans("the policy is not finite")
+        elif self.source is Source.REGULATOR and not self._can_balance():
+            self._enter(self.mode, Source.HOLD)
+        elif self.release:
+            self._advance_release(self.release, now)
         else:
-            self._lose_control(self.mode, self._source)
+            return False
+        return True
+
+    def _advance_release(self, release: Release, now: float) -> None:
+        if self._sensors.min() >= Sensor.MISSING:
+            if release.has_braked_blind(now):
+                self._go_silent(Mode.DISARMED)
+        elif self.mode is Mode.STOPPING:
+            if release.may_let_go(now):
+                self._enter(Mode.RELEASING, Source.STANDING)
+        elif release.has_slipped(now):
+            self._enter(Mode.STOPPING, Source.HOLD)
+        elif release.has_stood(now):
+            self._go_silent(Mode.DISARMED)
+
+    def _approach(self, time: float) -> None:
+        assert self._saved is not None and self._follower is not None
+        if (reference := self._saved.reference(time)) is not None:
+            self._law.inputs.reference[:], self._law.inputs.age[0] = reference, 0.0
+            return
+        self._follower.add(Plan.lasting(self.robot, self._saved.policy, self.report.epoch, time))
+        self._enter(Mode.ACTIVE, Source.POLICY)
+
+    # Transitions.
+
+    def _sensors_changed(self, sensors: np.ndarray) -> None:
+        was_blind, blind = self._sensors >= Sensor.MISSING, sensors >= Sensor.MISSING
+        for reason in sensor_faults(self.robot, self._sensors, sensors):
+            if self.mode in COMMANDING or not blind.any():
+                self._note(reason)
+        self._sensors[:] = sensors
+        if self.mode in COMMANDING and (blind != was_blind).any():
+            stopped = Mode.STOPPING if self.release else Mode.FAULT
+            self._lose_control(Mode.RELEASING if blind.all() else stopped, Source.HOLD)
+
+    def _time_jumped(self, interval: float) -> None:
+        if self._simulated_speed is not None and interval < 0 and not self.stopped:
+            self.fall_silent()  # the simulator was reset
+            self._arms_itself = True
+        self._law.states.holding[:] = self._law.states.was_watched[:] = 0.0
+        self.fault(f"time jumped by {interval:.3g} s")
+        self._lose_control(self.mode, self.source)
 
     def _lose_plans(self, reason: str) -> None:
-        """A balancing robot stays under its regulator; any other is held where it is."""
-        self.faults.append(Fault(self._time, reason))
-        last = self._follower.plan if self._follower else None
-        self._hold(Mode.HOLDING)
-        if last is None or not self.robot.swings.any():
-            return
-        state, effort, gain = split_blocks(last.fallback[None], 2 * self.robot.nq, self.robot.nu)
-        if gain.any() and self._near(state[0]):
-            inputs = self._law.inputs
-            inputs.fallback_state[:], inputs.fallback_effort[:] = state[0], effort[0]
-            inputs.fallback_gain[:] = gain.ravel()
-            self._enter(Mode.HOLDING, Source.FALLBACK)
+        self._note(reason)
+        self._fall_back(Mode.HOLDING)
 
-    def _near(self, state: np.ndarray) -> bool:
-        q = self.report.state[: self.robot.nq]
-        goal = nearest_turn(state[: self.robot.nq], q, self.robot.wraps)
-        return bool(np.abs(q - goal).max() < BALANCE_REGION)
+    def _hold_after(self, cause: str) -> None:
+        """The world disagrees with the model, so a regulator made on it is of no use either."""
+        self._note(cause)
+        self._lose_control(Mode.STOPPING if self.release else Mode.FAULT, Source.HOLD)
 
-    def _hold(self, mode: Mode) -> None:
-        """Anchor the hold where it will have stopped the robot, so that it does not pull back."""
-        inputs, (q, v) = self._law.inputs, np.split(self.report.state, 2)
-        inputs.anchor[:] = np.clip(q + v / inputs.bandwidth, inputs.lower, inputs.upper)
-        self._lose_control(mode, Source.HOLD)
+    def _fall_back(self, mode: Mode) -> None:
+        """A robot near its goal stays under its regulator, if that is its fallback."""
+        balances = self._fallback == "regulator" and self.trust.whole and self._can_balance()
+        if balances:
+            self._law.inputs.regulator[:] = self.regulator
+        self._lose_control(mode, Source.REGULATOR if balances else Source.HOLD)
+
+    def _can_balance(self) -> bool:
+        robot, q = self.robot, self._estimate.position
+        if self.regulator is None:
+            return False
+        (state,), _, gain = split_blocks(self.regulator[None], 2 * robot.nq, robot.nu)
+        goal = nearest_turn(state[: robot.nq], q, robot.wraps)
+        return bool(gain.any() and np.abs(q - goal).max() < BALANCE_REGION)
+
+    def _go_silent(self, mode: Mode) -> None:
+        self._arms_itself, self.release = False, None
+        if self.mode is not mode:
+            self._lose_control(mode, Source.STANDING)
+
+    def adopt_command(self, command: np.ndarray | None) -> None:
+        """Take this as the command that stands in the drive. None: the drive applies none."""
+        law, report = self._law, self.report
+        if command is None and self.driven:
+            law.forget_efforts()
+        law.inputs.driven[0] = report.driven = self.driven = command is not None
+        law.states.command[:] = 0.0 if command is None else command
+        report.applied += law.states.command - report.command
+        report.command[:] = law.states.command
 
     def _lose_control(self, mode: Mode, source: Source) -> None:
-        self.report.header[2] = _new_id()
+        self.report.epoch = _new_id()
         if self._follower:
             self._follower.clear()
         self._enter(mode, source)
 
     def _enter(self, mode: Mode, source: Source) -> None:
-        self.report.header[1] = self.mode = mode
-        self._law.inputs.source[0] = self._source = source
+        inputs = self._law.inputs
+        self.report.mode = self.mode = mode
+        inputs.source[0] = self.source = source
+        inputs.armed[0] = mode in ARMED or source is Source.REGULATOR
+        inputs.tracks[0] = source is Source.POLICY and self._saved is None
+        self.report.trust[:] = self.trust.numbers
+
+    def _note(self, reason: str) -> None:
+        self.faults.append(Fault(self.clock.time, reason))
+
+    @property
+    def _must_hold(self) -> np.ndarray:
+        """(nu,) bool: the driven joints that have to carry their own weight."""
+        return ~self.robot.unguarded[self.robot.actuated]
 
 
 def _new_id() -> int:

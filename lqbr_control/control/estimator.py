@@ -5,26 +5,38 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lqbr_control.control.estimate import Estimate, Sensor
 from lqbr_control.control.kalman import KalmanStep
 from lqbr_control.control.predictor import Predictor
-from lqbr_control.control.settings import ControlSettings
+from lqbr_control.control.sensor_checks import LARGEST_POSITION
+from lqbr_control.control.settings import ControlSettings, EstimatorSettings
 from lqbr_control.models.loading import MAX_DELAY
 from lqbr_control.models.robot import Robot, per_joint
 
 MOST_LAYOUTS = 32
-LARGEST_POSITION = 1e9
 MOST_SURPRISE = 25.0  # innovations of five deviations, on average
 
 
+def noise_levels(robot: Robot, settings: EstimatorSettings) -> dict[str, np.ndarray]:
+    return {
+        key: per_joint(f"estimator.{key}", getattr(settings, key), robot.joint_names)
+        for key in ("position_noise", "velocity_noise", "acceleration_noise")
+    }
+
+
 class Estimator:
+    """The Kalman filter, with the bookkeeping of which joint was last seen when."""
+
     def __init__(self, robot: Robot, settings: ControlSettings) -> None:
         self.robot, self._filter = robot, KalmanStep(robot)
         inputs = self._filter.inputs
         self.parameters = inputs.parameters  # of the model; the owner keeps them up to date
-        # q, v and the unknown torque, for the moment at which a command sent now will act.
-        self.estimate = np.zeros(3 * robot.nq)
-        self.residual = np.zeros(robot.nq)  # the measured positions less the estimate's
-        self._belief = inputs.belief[: 3 * robot.nq]
+        self.estimate = Estimate(robot)
+        self._mean, self._published = (
+            self._filter.states.mean,
+            self.estimate.field("position", "disturbance"),
+        )
+        self._wrong_velocities = 0.0  # how many `estimate.sensors` names
         self._predictor = Predictor(robot)
         self._delay = self.parameters[robot.dynamics.parameters.span("loop_delay")]
         self._sent, self._driven = np.zeros(robot.nu), False
@@ -35,28 +47,34 @@ class Estimator:
         self._running = False
         self._all_seen = -math.inf
         self._seen = np.full(robot.nq, -math.inf)  # when each joint last had a good reading
-        self._first = np.full(robot.nq, math.nan)
+        # The positions to start afresh from, and when each came.
+        self._first, self._offered = np.zeros(robot.nq), np.full(robot.nq, -math.inf)
         self._layouts: dict[tuple[str, ...], tuple[np.ndarray, np.ndarray] | None] = {}
         self.retune(settings)
 
-    def retune(self, settings: ControlSettings) -> None:
+    def retune(self, settings: ControlSettings, timeout: float | None = None) -> None:
+        """`timeout` [s] replaces controller.state_timeout."""
         own, inputs = settings.estimator, self._filter.inputs
-        noises = {
-            key: per_joint(f"estimator.{key}", getattr(own, key), self.robot.joint_names)
-            for key in ("position_noise", "velocity_noise", "acceleration_noise")
-        }
-        for key, values in noises.items():
+        for key, values in noise_levels(self.robot, own).items():
             getattr(inputs, key)[:] = values
         inputs.use_velocity[0] = own.use_velocity
         inputs.disturbance_bandwidth[0] = own.disturbance_bandwidth
-        self._timeout, self._filters = settings.controller.state_timeout, own.filter_positions
+        self._timeout = timeout or settings.controller.state_timeout
+        self._filters = own.filter_positions
+
+    def forget(self) -> None:
+        """Start afresh at the next reading, with no doubt of any sensor."""
+        self._filter.reset()
+        self.time, self._running = -math.inf, False
 
     @property
     def health(self) -> dict[str, bool | float | list[float]]:
         """`surprise` is near 1 if the noise settings are right, and large if the model is wrong."""
         position, velocity = self._filter.deviations()
         return {
-            "healthy": self._running and self.surprise < MOST_SURPRISE,
+            "healthy": self._running
+            and self.surprise < MOST_SURPRISE
+            and not self.estimate.sensors.any(),
             "surprise": self.surprise,
             "rejected": int(self.rejected),
             "restarts": self.restarts,
@@ -74,7 +92,7 @@ class Estimator:
             self._sent[:] = applied
 
     def silent_joints(self, time: float) -> list[str]:
-        ages = time - np.maximum(self._seen, self._all_seen)
+        ages = time - (np.maximum(self._seen, self._all_seen) if self._running else self._offered)
         fresh = (ages >= 0) & (ages <= self._timeout)
         return [name for name, ok in zip(self.robot.joint_names, fresh, strict=True) if not ok]
 
@@ -85,7 +103,7 @@ class Estimator:
         positions: Sequence[float],
         velocities: Sequence[float] = (),
     ) -> bool:
-        """Take one message. Return whether `estimate` is new, and fresh for every joint."""
+        """Take one message. Return whether `estimate` is new."""
         if not self._read(names, positions, velocities):
             return False
         step, dt = self._filter, time - self.time
@@ -105,33 +123,55 @@ class Estimator:
             self._predictor.forget()
             step.inputs.applied[:] = self._sent
         step.run()
-        sane, all_seen, surprise = step.checks.tolist()
+        sane, all_seen, wrong_velocities, surprise = step.outputs.checks.tolist()
         if not sane:
             return self._start(time)
-        step.inputs.belief[:] = step.belief
+        step.commit()
         self.time = time
         self._publish(delay)
         self.surprise += 0.01 * (surprise - self.surprise)
+        if wrong_velocities != self._wrong_velocities:
+            self._wrong_velocities, sensors = wrong_velocities, self.estimate.sensors
+            np.maximum(sensors, Sensor.WRONG_VELOCITY * step.states.wrong_velocity, out=sensors)
         if all_seen:
             self._all_seen = time
             return dt > 0
-        self._seen[step.seen > 0] = time
-        self.rejected += step.seen.sum() < len(set(names) & set(self.robot.joint_names))
-        if self.silent_joints(time):
-            self._running = False
-        return self._running and dt > 0 and bool(step.seen.any())
+        return self._note_unseen(time, names) and dt > 0
+
+    def _note_unseen(self, time: float, names: Sequence[str]) -> bool:
+        """After a message that lacked some joint: whether the estimate is worth handing on.
+
+        A joint that has been unseen for the timeout is lost. The filter starts afresh from its
+        next good reading, but only after as long again, so that the controller cannot miss it.
+        """
+        inputs, outputs = self._filter.inputs, self._filter.outputs
+        self._seen[outputs.seen > 0] = time
+        self.rejected += outputs.seen.sum() < len(set(names) & set(self.robot.joint_names))
+        ages = time - np.maximum(self._seen, self._all_seen)
+        lost, good = ages > self._timeout, (outputs.given > 0) & (outputs.frozen == 0)
+        if not lost.any():
+            return bool(outputs.seen.any())
+        cause = np.select(
+            [outputs.frozen > 0, good], [Sensor.FROZEN, Sensor.JUMPED], Sensor.MISSING
+        )
+        new = lost & (inputs.lost == 0)
+        self.estimate.sensors[new], inputs.lost[new] = cause[new], 1.0
+        self._first[good], self._offered[good] = inputs.position[good], time
+        if ages.max() > 2 * self._timeout and (time - self._offered <= self._timeout).all():
+            return self._restart(time)
+        return True
 
     def _publish(self, delay: float) -> None:
-        nq = len(self.residual)
-        self.estimate[:], self.residual[:] = self._belief, self._filter.residual
+        estimate = self.estimate
+        estimate.time = self.time
+        self._published[:], estimate.residual[:] = self._mean, self._filter.outputs.residual
         if delay > 0:
-            self.estimate[: 2 * nq] = self._predictor.ahead(
-                self._belief, self.parameters, self.time, delay
-            )
-            self.residual += self._belief[:nq] - self.estimate[:nq]
+            estimate.residual += estimate.position
+            estimate.state[:] = self._predictor.ahead(self._mean, self.parameters, self.time, delay)
+            estimate.residual -= estimate.position
         if not self._filters:
-            self.estimate[:nq] += self.residual
-            self.residual[:] = 0.0
+            estimate.position += estimate.residual
+            estimate.residual[:] = 0.0
 
     def _start(self, time: float) -> bool:
         """Gather a position of every joint, and begin from there."""
@@ -139,11 +179,16 @@ class Estimator:
         good = np.abs(inputs.position) < LARGEST_POSITION
         self.restarts += self._running
         self._running, self._all_seen, self.time = False, -math.inf, time
-        self._first[good], self._seen[good] = inputs.position[good], time
-        if self.silent_joints(time) or np.isnan(self._first).any():
-            return False
-        self._filter.restart(self._first, inputs.velocity * inputs.use_velocity)
-        self._first[:], self._running = math.nan, True
+        self._first[good], self._offered[good] = inputs.position[good], time
+        ages = time - self._offered
+        return bool(((ages >= 0) & (ages <= self._timeout)).all()) and self._restart(time)
+
+    def _restart(self, time: float) -> bool:
+        self.restarts += self._running
+        self._filter.restart(self._first)
+        self._running, self._all_seen = True, -math.inf
+        self._seen[:], self._offered[:] = time, -math.inf
+        self.estimate.sensors[:] = Sensor.WRONG_VELOCITY * self._filter.states.wrong_velocity
         self._predictor.forget()
         self._publish(0.0)
         return True

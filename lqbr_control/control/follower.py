@@ -30,7 +30,7 @@ class Follower:
         self._waiting.clear()
         self._next_sample = -math.inf
         if self._remembers:
-            self._law.next_memory[:] = 0.0
+            self._law.outputs.next_memory[:] = 0.0
 
     def add(self, plan: Plan) -> None:
         """A newer plan replaces those that would start after it."""
@@ -57,7 +57,7 @@ class Follower:
             inputs.blocks[: len(pair)] = pair
         if self._remembers and time >= self._next_sample - 1e-6:
             # The memory belongs to the controller, so it survives a change of plan.
-            inputs.memory[:], inputs.sample[:] = self._law.next_memory, state
+            inputs.memory[:], inputs.sample[:] = self._law.outputs.next_memory, state
             self._sampled = time
             late = time - self._next_sample > plan.dt
             self._next_sample = (time if late else self._next_sample) + plan.dt

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lqbr_control.control.job import Job, finish
 from lqbr_control.control.limits import Limits
 from lqbr_control.control.motion import PEAK_ACCELERATION, PEAK_JERK, Motion
 from lqbr_control.control.reach import Reach
@@ -13,19 +14,55 @@ from lqbr_control.models.robot import Robot, per_joint
 
 SPEED_SHARE = 0.8  # of a velocity limit, which leaves room for feedback
 EFFORT_SHARE = 0.3  # of the limits on effort and its rate, which leaves room for gravity too
+STOPPING_SHARE = 0.6  # of the same, since a stop has less time
+POSES_CHECKED = 16  # on the way to a goal
+
+
+def smooth_move(
+    robot: Robot, limits: Limits, time: float, start: np.ndarray, goal: np.ndarray, speed: float
+) -> Motion:
+    """From (q, v, a) to rest at `goal`, within `speed` and the limits on effort and its rate."""
+    speeds = np.minimum(speed, SPEED_SHARE * limits.velocity)
+    if start[1].any():  # one quintic from a moving start can overshoot the cap
+        stop = smooth_stop(robot, limits, time, start, speeds)
+        rest = stop.at(stop.end_time)
+        return stop.then(smooth_move(robot, limits, stop.end_time, rest, goal, speed))
+    least = 1e-3  # s
+    for position in (start[0], goal) if (goal != start[0]).any() else ():
+        load = (
+            np.abs(robot.mass_matrix(position) @ (goal - start[0]))[robot.actuated] / EFFORT_SHARE
+        )
+        by_effort = (PEAK_ACCELERATION * load / limits.effort).max() ** (1 / 2)
+        least = max(least, by_effort, (PEAK_JERK * load / limits.effort_rate).max() ** (1 / 3))
+    return Motion.approach(time, start, goal, speeds, least)
+
+
+def smooth_stop(
+    robot: Robot, limits: Limits, time: float, start: np.ndarray, speeds: np.ndarray
+) -> Motion:
+    """A stop from v in T takes an acceleration of 1.5 v / T, and a jerk of 6 v / T^2."""
+    momentum = np.abs(robot.mass_matrix(start[0]) @ start[1])[robot.actuated] / STOPPING_SHARE
+    by_rate = np.sqrt((6 * momentum / limits.effort_rate).max())
+    return Motion.stopping(
+        time, start, speeds, max((1.5 * momentum / limits.effort).max(), by_rate)
+    )
 
 
 class Goals:
+    """The joint goal, if there is one, and the reference motion."""
+
     def __init__(self, robot: Robot, frame: str, limits: Limits) -> None:
-        self._robot, self._reach = robot, Reach(robot, frame) if frame else None
-        self.limits = limits
+        self._robot, self._frame, self.limits = robot, frame, limits
+        self._reaches = {frame: Reach(robot, frame)} if frame else {}
         self.target: np.ndarray | None = None  # None: stay put
         self.motion: Motion | None = None
         self._speed = 1.0
-        robot.mass_matrix(robot.home)  # built now, so that no plan is late for the first goal
 
     def resolve(self, settings: GoalSettings, near: np.ndarray) -> np.ndarray | None:
         """The joint goal that the settings name, if any."""
+        return finish(self.resolving(settings, near))
+
+    def resolving(self, settings: GoalSettings, near: np.ndarray) -> Job[np.ndarray | None]:
         joints = None
         if settings.position:
             joints = per_joint("goal.position", settings.position, self._robot.joint_names)
@@ -33,15 +70,36 @@ class Goals:
         if not (settings.frame_position or settings.frame_orientation):
             return joints
         posture = near if joints is None else joints
-        return self.reach(settings.frame_position, settings.frame_orientation, posture)
+        return (yield from self.reach(settings.frame_position, settings.frame_orientation, posture))
 
-    def reach(self, position: ArrayLike, quaternion: ArrayLike, near: np.ndarray) -> np.ndarray:
-        if self._reach is None:
+    def reach(
+        self, position: ArrayLike, quaternion: ArrayLike, near: np.ndarray, frame: str | None = None
+    ) -> Job[np.ndarray]:
+        """The joint goal that puts `frame` there; by default, goal.frame."""
+        if not (frame := frame or self._frame):
             raise ConfigError("A frame goal needs goal.frame: name the link that is to reach it.")
-        return self._reach.solve(position, quaternion, near, self.limits)
+        if frame not in self._reaches:
+            self._reaches[frame] = Reach(self._robot, frame)
+        return self._reaches[frame].solve(position, quaternion, near, self.limits)
+
+    def admit(self, target: np.ndarray, position: np.ndarray, model: np.ndarray) -> np.ndarray:
+        """The goal as it will be approached from `position`, unless it is refused.
+
+        A joint that is outside its limits may be told to stay there, and then comes back in.
+        """
+        robot, limits = self._robot, self.limits
+        limits.widened(position).check_position(robot, "The goal", target)
+        target = np.clip(target, limits.lower, limits.upper)
+        way = np.linspace(position, nearest_turn(target, position, robot.wraps), POSES_CHECKED)
+        holding = robot.efforts(np.pad(way[1:], ((0, 0), (0, 2 * robot.nq))), model)
+        remedy = "move the goal, or if the joint is meant to swing, name it in robot.swinging"
+        limits.check_effort(robot, "The way to the goal", holding, remedy)
+        return target
 
     def go_to(self, target: np.ndarray, speed: float, time: float) -> None:
-        self.limits.check_position(self._robot, "The goal", target)
+        """The same goal again changes nothing: each new start would begin with a stop."""
+        if speed == self._speed and np.array_equal(target, self.target):  # type: ignore[arg-type]
+            return
         self.target, self._speed = target, speed
         if self.motion is not None:
             self._approach(time, self.motion.at(time))
@@ -54,30 +112,35 @@ class Goals:
         """Come smoothly to rest."""
         self.target = None
         if self.motion is not None:
-            self.motion = Motion.stopping(
-                time, self.motion.at(time), SPEED_SHARE * self.limits.velocity
-            )
+            speeds = SPEED_SHARE * self.limits.velocity
+            self.motion = smooth_stop(self._robot, self.limits, time, self.motion.at(time), speeds)
 
     def anchor(self, time: float, position: np.ndarray) -> None:
-        """Begin again, from rest at `position`."""
-        position = np.clip(position, self.limits.lower, self.limits.upper)
+        """Begin again, from rest at `position`, even if that is outside the limits."""
         self._approach(time, np.stack([position, 0 * position, 0 * position]))
+
+    def tighten(self, limits: Limits, time: float, model: np.ndarray) -> None:
+        """Take on new limits. A move goes on as far as they allow. A trajectory was checked against
+        the old ones, and so stops if any is tighter. A robot at rest stays where it is.
+        """
+        old, self.limits = self.limits, limits
+        if not limits.is_tighter_than(old) or self.motion is None or time >= self.motion.end_time:
+            return
+        now = self.motion.at(time)
+        if self.target is not None:
+            self.target = np.clip(self.target, limits.lower, limits.upper)
+            try:
+                self.admit(self.target, now[0], model)
+            except ConfigError:  # the way on is too heavy
+                self.target = None
+        if self.target is None:
+            self.halt(time)
+        else:
+            self._approach(time, now)
 
     def _approach(self, time: float, start: np.ndarray) -> None:
         robot = self._robot
         goal = start[0] if self.target is None else nearest_turn(self.target, start[0], robot.wraps)
         # How a swinging joint gets to its goal is for the optimizer to find.
         start[0, robot.swings], start[1:, robot.swings] = goal[robot.swings], 0.0
-        speed = np.minimum(self._speed, SPEED_SHARE * self.limits.velocity)
-        self.motion = Motion.approach(time, start, goal, speed, self._least_time(start[0], goal))
-
-    def _least_time(self, start: np.ndarray, goal: np.ndarray) -> float:
-        """For a heavy robot to make this move within its limits on effort and on effort rate."""
-        robot, limits, least = self._robot, self.limits, 1e-3
-        for position in (start, goal) if (goal != start).any() else ():
-            load = (
-                np.abs(robot.mass_matrix(position) @ (goal - start))[robot.actuated] / EFFORT_SHARE
-            )
-            by_effort = (PEAK_ACCELERATION * load / limits.effort).max() ** (1 / 2)
-            least = max(least, by_effort, (PEAK_JERK * load / limits.effort_rate).max() ** (1 / 3))
-        return least
+        self.motion = smooth_move(robot, self.limits, time, start, goal, self._speed)

@@ -1,172 +1,177 @@
-"""The controller's arithmetic for one tick, as one kernel: policy or hold, guards, limiter."""
+"""The torque path of one tick, as one kernel. docs/safety.md has the same steps in words."""
 
 from enum import IntEnum
 
 import casadi as ca
-import numpy as np
 
-from lqbr_control.kernels.function import CompiledFunction
-from lqbr_control.kernels.inputs import Inputs
+from lqbr_control.control import guards, hold, monitor
+from lqbr_control.control.estimate import Estimate, Sensor
+from lqbr_control.control.signals import all_finite, clip, limited
+from lqbr_control.kernels.recurrence import CompiledRecurrence, Recurrence
 from lqbr_control.models.dynamics import Dynamics
 from lqbr_control.models.plant import difference
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies.policy import Structure
 
+# A joint is too fast at this many times the fastest reference, and this speed [rad/s] besides.
+OVERSPEED_FACTOR, OVERSPEED = 1.5, 1.0
+DELAY_PHASE = 0.35  # rad: the most that the loop's delay may cost at the hold's bandwidth
+
 
 class Source(IntEnum):
+    """What decides the effort."""
+
     POLICY = 0
-    FALLBACK = 1  # the regulator about the goal
-    HOLD = 2
-    GRAVITY = 3
+    REGULATOR = 1  # about the goal, for a robot that balances
+    APPROACH = 2  # the hold, led along a reference
+    HOLD = 3
+    STANDING = 4  # no feedback: the command in `inputs.standing`
 
 
-class ControlLaw:
-    """Write into `inputs`, call `run`, and read `efforts`, `checks` and `next_memory`.
+class ControlLaw(CompiledRecurrence):
+    """From an estimate to a command, with what the monitor finds on the way.
 
     Whatever the inputs, the command is finite, and it moves toward a target within the effort
-    limits by no more than the rate limits allow.
+    limits by no more than the rate limits allow. `outputs.report` is the report from `state` to
+    `load`. `outputs.checks` holds whether the policy is finite, whether the monitor has an alarm,
+    and whether any effort is unexplained beyond friction.
     """
 
-    def __init__(self, robot: Robot, structure: Structure | None, adds_gravity: bool) -> None:
-        d, nq, nu = robot.dynamics, robot.nq, robot.nu
-        inputs = Inputs()
-
-        def add(name: str, *shape: int) -> ca.SX:
-            return inputs.add(name, np.zeros(shape))
-
-        estimate, source = add("estimate", 3 * nq), add("source")
-        parameters = inputs.add("parameters", d.parameters.values())
-        most, limit, rate = add("bandwidth"), add("effort_limit", nu), add("effort_rate", nu)
-        # The drive believes in the URDF's robot, whatever has been learned since.
-        at_rest = d.inverse_dynamics(d.q, ca.SX.zeros(nq), ca.SX.zeros(nq))
-        nominal = d.drive_gravity(d.q, False)
-        by_drive = nominal if adds_gravity else ca.SX.zeros(nu)
-
-        offset = difference(d.q, add("anchor", nq), robot.wraps)
-        bandwidth = _affordable(d, most, rate, offset)
-        # Critically damped, and stiffer where a light joint's own damping would make it crawl.
-        hold = at_rest - _command_for(
-            d, d.mass_matrix(d.q), bandwidth * (bandwidth * offset + 2 * d.v)
-        )
-        hold -= d.selection.T @ (d.parameters["damping"] * offset) * bandwidth / 2
-        fallback = add("fallback_effort", nu) + add("fallback_gain", nu, 2 * nq) @ d.state_error(
-            add("fallback_state", 2 * nq)
-        )
-        reference = add("reference", 2 * nq)
-        advance = add("age") * reference[nq:]  # of the reference, since the plan's start
-        policy, next_memory = (
-            _policy(structure, d, inputs, advance) if structure else (hold, ca.SX(0, 1))
-        )
-        wanted = ca.if_else(source == Source.POLICY, policy, fallback)
-        usable = _finite(wanted)
-        wanted = _clip(ca.if_else((source < Source.HOLD) * usable, wanted, hold), limit)
-        room = add("lower", nq), add("upper", nq), add("velocity_limit", nq)
-        response = 1 / (2 * _affordable(d, most, rate, 0 * offset))  # s
-        braking = _braking(d, wanted, response, *room)
-        wanted += _command_for(d, d.implicit_mass(d.q, d.v, response), braking)
-        unloaded = ca.substitute(at_rest, d.parameters["disturbance"], ca.SX.zeros(nq))
-        wanted = ca.if_else(
-            source == Source.GRAVITY, by_drive if adds_gravity else unloaded, wanted
+    def __init__(self, robot: Robot, structure: Structure | None, frame: str) -> None:
+        d, nq, nu, kernel = robot.dynamics, robot.nq, robot.nu, Recurrence()
+        layout = Estimate(robot)
+        message = kernel.input("estimate", len(layout.numbers))
+        estimate = {name: message[span.start : span.stop] for name, span in layout.columns.items()}
+        source, dt, driven = kernel.input("source"), kernel.input("dt"), kernel.input("driven")
+        limit, rate = kernel.input("effort_limit", nu), kernel.input("effort_rate", nu)
+        reference = kernel.input("reference", 2 * nq)
+        trust = kernel.input("trust", 2 + 2 * nu)
+        adds_gravity, adds_payload, reversed_, softened = ca.vertsplit(
+            trust, [0, 1, 2, 2 + nu, 2 + 2 * nu]
         )
 
-        previous = add("previous", nu)
-        target = _clip(_clip(wanted, limit) - by_drive, limit)
-        change = ca.if_else(_finite(wanted - by_drive), target - previous, 0)
-        # All joints slow together: clipping one would throw the others, through their coupling.
-        allowed = rate * add("step")
-        share = ca.fmin(1, ca.mmin(allowed / ca.fmax(ca.fabs(change), 1e-300)))
-        command = ca.fmin(
-            ca.fmax(previous + share * change, ca.fmin(previous, -limit)), ca.fmax(previous, limit)
+        # 1. The state: x = the estimate, or dead reckoning for a joint whose readings are lost.
+        blind = estimate["sensors"] >= Sensor.MISSING
+        measured = ca.vertcat(estimate["position"], estimate["velocity"])
+        state = hold.reckoned_state(kernel, measured, blind, dt)
+
+        # 2. The monitor: r = model error + outside effort, and only the first is cancelled.
+        previous, watched = kernel.state("command", nu), driven * (1 - blind)
+        links, with_payload = (d.drive_gravity(d.q, payload) for payload in (False, True))
+        by_drive = adds_gravity * ca.if_else(adds_payload, with_payload, links)
+        last_efforts = ca.horzcat(previous, previous + by_drive)
+        seen = monitor.observe(kernel, robot, frame, dt, watched, last_efforts)
+        direction = monitor.watch_stillness(kernel, robot, dt)
+        model_error = clip(estimate["disturbance"], seen.bounds.lower, seen.bounds.upper)
+        carried = seen.unexplained - seen.outside * (source < Source.HOLD)
+        load = hold.measure_load(kernel, robot, carried, watched, dt)
+
+        # 3. The hold: u = g(q) + load - M (w^2 (q - anchor) + 2 w v).
+        room = guards.position_range(kernel, d.q, source == Source.STANDING)
+        bandwidth = ca.fmin(kernel.input("bandwidth"), DELAY_PHASE / d.parameters["loop_delay"])
+        bandwidth *= 1 - ca.mmax(softened) / 2
+        engaged, guided = source >= Source.APPROACH, source == Source.APPROACH
+        engaged -= source == Source.STANDING
+        spring = ca.fmax(kernel.input("spring"), guided)
+        asked = hold.Guidance(engaged, guided, reference, spring, bandwidth, blind, room)
+        held = hold.hold(kernel, robot, asked, seen, load, direction, dt)
+
+        # 4. The policy, or the regulator: u = effort + gain (x - state).
+        advance = kernel.input("age") * reference[nq:]  # of the reference, since the plan's start
+        wanted = _regulator(kernel, d)
+        if structure is not None:
+            policy = _policy(kernel, structure, d, advance)
+            wanted = ca.if_else(source == Source.POLICY, policy, wanted)
+        finite = all_finite(wanted)
+
+        # 5. The limit guard adds the braking that keeps q and v within their limits.
+        wanted = limited(wanted, limit)
+        momentum = guards.driven_inertia(d, d.mass_matrix(d.q)) @ d.selection.T @ d.v
+        response = guards.affordable_bandwidth(bandwidth, rate, momentum, ca.SX.zeros(nu))
+        braking = guards.braking(d, wanted, response, room, kernel.input("velocity_limit", nq))
+        wanted += ca.substitute(braking, d.parameters["disturbance"], model_error)
+        wanted = ca.if_else((source < Source.APPROACH) * finite, wanted, held.feedback)
+
+        # 6. The drive's share: command = u - the gravity that it adds. A reversed motor gets no
+        # feedback, and its weight with the other sign.
+        def command_for(effort: ca.SX) -> ca.SX:
+            return ca.if_else(reversed_, by_drive - held.weight, limited(effort, limit) - by_drive)
+
+        standing = kernel.input("standing", nu)
+        target = ca.if_else(source == Source.STANDING, standing, command_for(wanted))
+        target = ca.if_else(all_finite(wanted) + (source == Source.STANDING), target, previous)
+
+        # 7. The limiter: |command| <= limit, and |command - previous| <= rate step.
+        command = guards.rate_limited(previous, target, rate * kernel.input("step"), limit)
+        kernel.advance("command", command)
+        hold.reckon(kernel, robot, command + by_drive - held.standing, blind)
+
+        guarded = ca.DM(~robot.unguarded) * kernel.input("tracks")
+        error = guarded * ca.fabs(difference(d.q, reference[:nq] + advance, robot.wraps))
+        too_fast = OVERSPEED_FACTOR * ca.mmax(ca.fabs(reference[nq:])) + OVERSPEED
+        alarms = [
+            seen.touched * kernel.input("armed"),
+            d.selection.T @ seen.reversed * (1 - reversed_),
+            seen.shaking * ca.DM(~robot.unguarded),
+            kernel.output("tracking_error", error) > kernel.input("most_error"),
+            kernel.output("too_fast", guarded * ca.fabs(d.v) > too_fast),
+        ]
+        noticeable = ca.mmax(ca.fabs(seen.unexplained) > seen.bounds.friction)
+        kernel.output("checks", ca.vertcat(finite, ca.mmax(ca.vertcat(*alarms)), noticeable))
+        efforts = command, command + by_drive
+        report = d.x, model_error, *efforts, estimate["residual"], seen.outside, load
+        kernel.output("report", ca.vertcat(*report))
+        kernel.output("standing", limited(command_for(held.standing), limit))
+        kernel.output("weight", held.weight)
+        kernel.output("link_gravity", links)
+        kernel.output("payload_gravity", with_payload - links)
+        kernel.output("unit_weight", seen.bounds.unit_weight)
+        kernel.output("friction", seen.bounds.friction)
+
+        # A joint that shook is taken to have less rotor inertia, which softens every gain on it.
+        model = kernel.inputs.add("parameters", d.parameters.values())
+        model, rotors = (
+            d.with_disturbance(model, ca.SX.zeros(nq)),
+            d.parameters.span("rotor_inertia"),
         )
+        model[rotors.start : rotors.stop] *= 1 - d.selection @ softened
+        super().__init__("control law", kernel, [d.x, d.parameters.symbol], [state, model])
 
-        error = ca.mmax(ca.fabs(difference(d.q, reference[:nq] + advance, robot.wraps)))
-        outputs = ca.substitute(
-            [
-                ca.vertcat(command, command + by_drive),
-                ca.vertcat(usable, error, share),
-                next_memory,
-            ],
-            [d.x, d.parameters.symbol],
-            [estimate[: 2 * nq], d.with_disturbance(parameters, estimate[2 * nq :])],
-        )
-        function = CompiledFunction("control law", [inputs.symbol], ca.cse(outputs))
-        function.inputs[0][:] = inputs.values()
-        self.inputs, self.run = inputs.views(function.inputs[0]), function.run
-        # efforts: the command, and the torque with the drive's gravity.
-        # checks: whether the policy was finite, the tracking error, the share of the change made.
-        self.efforts, self.checks, self.next_memory = function.outputs
+    def forget_efforts(self) -> None:
+        """Start the monitor and the hold afresh, as when the meaning of a command has changed."""
+        states = self.states
+        kept = states.command.copy(), states.reckoned_state.copy()
+        self.reset()
+        states.command[:], states.reckoned_state[:] = kept
 
 
-def _policy(
-    structure: Structure, dynamics: Dynamics, inputs: Inputs, advance: ca.SX
-) -> list[ca.SX]:
-    """Timed blocks are blended, and another's goal, with which it begins, moves on between plans:
-    holding either would make steps in torque.
+def _regulator(kernel: Recurrence, dynamics: Dynamics) -> ca.SX:
+    """Its input is one affine block: the state, the effort, and the gain by rows."""
+    nx, nu = dynamics.x.numel(), dynamics.u.numel()
+    block = kernel.input("regulator", nx + nu + nu * nx)
+    state, effort, gain = ca.vertsplit(block, [0, nx, nx + nu, block.numel()])
+    return effort + ca.reshape(gain, nx, nu).T @ dynamics.state_error(state)
+
+
+def _policy(kernel: Recurrence, structure: Structure, dynamics: Dynamics, advance: ca.SX) -> ca.SX:
+    """The structure's control for the block that is due.
+
+    Holding a block until the next would make steps in torque. So a timed policy blends two knots,
+    and any other has the goal that begins its block moved on by `advance`.
     """
-    blocks = inputs.add("blocks", np.zeros((2, structure.block.numel())))
+    blocks = kernel.input("blocks", 2, structure.block.numel())
     block = blocks[0, :].T
     if structure.timed:
-        block = block + inputs.add("blend", 0.0) * (blocks[1, :].T - block)
+        block = block + kernel.input("blend") * (blocks[1, :].T - block)
     else:
         block[: advance.numel()] += advance
     old, new = [structure.block], [block]
     if structure.memory.numel():  # such a policy samples the state at its own step
         old += [structure.memory, dynamics.x]
         new += [
-            inputs.add(n, np.zeros(s.numel()))
-            for n, s in zip(("memory", "sample"), old[1:], strict=True)
+            kernel.input("memory", structure.memory.numel()),
+            kernel.input("sample", dynamics.x.numel()),
         ]
-    return ca.substitute([structure.control, structure.next_memory], old, new)
-
-
-def _command_for(dynamics: Dynamics, mass: ca.SX, acceleration: ca.SX) -> ca.SX:
-    """The command that adds this acceleration to the driven joints, the others swinging freely."""
-    selection = dynamics.selection
-    if dynamics.robot.fully_actuated:
-        inertia = selection.T @ mass @ selection
-    else:
-        inertia = ca.inv(selection.T @ ca.ldl_solve(ca.densify(ca.SX(selection)), *ca.ldl(mass)))
-    return inertia @ (selection.T @ acceleration) / dynamics.parameters["actuator_gain"]
-
-
-def _affordable(dynamics: Dynamics, most: ca.SX, rate: ca.SX, offset: ca.SX) -> ca.SX:
-    """The bandwidth w, up to `most`, at which the effort rate limit can keep up with a stop.
-
-    That takes rates of about w^2 M v and w^3 M offset. Asking for more makes the effort lag, and
-    the robot then swings ever wider.
-    """
-    mass = dynamics.mass_matrix(dynamics.q)
-    moving, away = (
-        ca.mmax(ca.fabs(_command_for(dynamics, mass, error)) / rate)
-        for error in (dynamics.v, offset)
-    )
-    return ca.fmin(most, ca.fmin((2 * moving) ** -0.5, (2 * away) ** (-1 / 3)))
-
-
-def _braking(
-    dynamics: Dynamics,
-    u: ca.SX,
-    response: ca.SX,
-    lower: ca.SX,
-    upper: ca.SX,
-    speed: ca.SX,
-) -> ca.SX:
-    """The least change of acceleration that keeps each joint within its limits.
-
-    The velocity after `response` must be within an allowance, which falls with the distance to a
-    position limit at the rate that makes the stop critically damped.
-    """
-    q, v = dynamics.q, dynamics.v
-    a = dynamics.acceleration(q, v, u, response)
-    least, most = (
-        (_clip((bound - q) / (4 * response), speed) - v) / response for bound in (lower, upper)
-    )
-    return ca.fmin(ca.fmax(a, least), most) - a
-
-
-def _clip(value: ca.SX, limit: ca.SX) -> ca.SX:
-    return ca.fmin(ca.fmax(value, -limit), limit)
-
-
-def _finite(values: ca.SX) -> ca.SX:
-    return ca.sum1(ca.fabs(values)) < np.inf
+    control, next_memory = ca.substitute([structure.control, structure.next_memory], old, new)
+    kernel.output("next_memory", next_memory)
+    return control

@@ -41,22 +41,18 @@ class Motion:
         speed: np.ndarray,
         least: float = 1e-3,
     ) -> "Motion":
-        """A minimum-jerk move from (q, v, a) to rest at `goal`, under each joint's `speed`,
+        """A minimum-jerk move from rest at (q, 0, 0) to rest at `goal`, under each joint's `speed`,
         that takes `least` seconds or more.
         """
-        if start[1].any():  # one quintic from a moving start can overshoot the cap
-            stop = cls.stopping(time, start, speed)
-            return stop.then(
-                cls.approach(stop.end_time, stop.at(stop.end_time), goal, speed, least)
-            )
         reach = np.max(np.abs(goal - start[0]) / speed)
         duration = max(PEAK_SPEED * reach, np.sqrt(PEAK_ACCELERATION * SPEED_UP_TIME * reach))
         return cls._to_rest(time, start, goal, max(duration, least))
 
     @classmethod
-    def stopping(cls, time: float, start: np.ndarray, speed: np.ndarray) -> "Motion":
-        """From (q, v, a) to rest; from `speed` or above, that takes twice SPEED_UP_TIME."""
+    def stopping(cls, time: float, start: np.ndarray, speed: np.ndarray, least: float) -> "Motion":
+        """From (q, v, a) to rest. From `speed`, that takes twice SPEED_UP_TIME, or `least`."""
         duration = 2 * SPEED_UP_TIME * np.clip(np.max(np.abs(start[1]) / speed), 0.2, 1.0)
+        duration = max(duration, least)
         return cls._to_rest(time, start, start[0] + start[1] * duration / 2, duration)
 
     @classmethod

@@ -1,20 +1,27 @@
 """Receding-horizon control: from the controller's latest report, the next plan."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lqbr_control.control.adaptation import Adaptation
+from lqbr_control.control.estimator import noise_levels
 from lqbr_control.control.follower import MOST_LEAD
 from lqbr_control.control.goals import Goals
+from lqbr_control.control.job import Job, Result, finish
+from lqbr_control.control.motion import Motion
 from lqbr_control.control.objective import Objective, Regulator, Situation
 from lqbr_control.control.plan import Plan
-from lqbr_control.control.report import Mode, Report
-from lqbr_control.control.settings import ControlSettings
+from lqbr_control.control.rehearsal import Rehearsal
+from lqbr_control.control.report import ARMED, Mode, Report
+from lqbr_control.control.settings import ControlSettings, changes_loop
 from lqbr_control.control.stationary_solver import StationarySolver
 from lqbr_control.control.stepper import Stepper
 from lqbr_control.control.structures import build_structure
+from lqbr_control.control.trajectory import Trajectory, Waypoints, joint_target
 from lqbr_control.control.trajectory_solver import TrajectorySolver
 from lqbr_control.control.tuning import Tuning
 from lqbr_control.descent.status import Status
@@ -55,8 +62,10 @@ class Planner:
             else StationarySolver(objective, self.structure, settings)
         )
         self.outcome = Outcome(Status.NOT_FINITE, 0, math.inf)  # of the latest solve
+        self.failure = ""  # why the latest plan was not sent
         self.latency = 0.0  # s from a state's stamp until its plan reaches the controller
         self.time, self.mode = 0.0, Mode.DISARMED
+        self._epoch = self._arming = -1  # of the latest report
         self._first_goal_speed, self._first_goal_due = (
             first_goal_speed,
             first_goal_speed is not None,
@@ -65,35 +74,63 @@ class Planner:
         self._regulator: Regulator | None = None
         self._revision = self.adaptation.revision  # of the model that the regulator is for
         self._stepper = Stepper(objective.plant, self.structure)
+        self._rehearsal = Rehearsal(robot, objective.plant, self.structure, settings)
         self._spans = {n: objective.plant.parameters.span(n) for n in ("disturbance", "loop_delay")}
         # Load every compiled loop now, so that no plan is late for it.
+        robot.efforts(np.zeros((1, 3 * robot.nq)))
         resting = self._resting(self._tuning, self._position if goal is None else goal)
         self.solver.candidate(resting, settings)
         self.solver.improve(resting, 0.0, 0.0)
 
     def retune(self, settings: ControlSettings) -> None:
         """Apply new live settings; a changed goal is then approached. All or nothing."""
-        old, target = self.settings, None
+        finish(self.check(settings))
+        self.adopt(settings)
+
+    def check(self, settings: ControlSettings) -> Job[None]:
+        """Refuse live settings that are malformed, or that fail in a rehearsal."""
         tuning = Tuning.of(self.objective, settings, self.adaptation.model, self._end_policy)
-        where = ("position", "frame_position", "frame_orientation")
-        if any(getattr(settings.goal, key) != getattr(old.goal, key) for key in where):
-            target = self.goals.resolve(settings.goal, self._position)
-        if target is not None:
-            tuning.limits.check_position(self.robot, "The goal", target)
-        if any(getattr(settings, s) != getattr(old, s) for s in ("cost", "mpc", "policy")):
-            self._rehearse(tuning)
+        noise_levels(self.robot, settings.estimator)
+        if (target := (yield from self._new_goal(settings))) is not None:
+            limited = Goals(self.robot, "", tuning.limits)
+            limited.admit(target, self._position if self.takes_goals else target, self._model)
+        if changes_loop(self.settings, settings):
+            yield from self._rehearse(tuning)
+
+    def adopt(self, settings: ControlSettings) -> None:
+        """Apply live settings that `check` has passed."""
+        old, target = self.settings, finish(self._new_goal(settings))
+        tuning = Tuning.of(self.objective, settings, self.adaptation.model, self._end_policy)
         self.adaptation.retune(settings)
         self.solver.retune(settings)
         if (settings.mpc.horizon, settings.mpc.dt) != (old.mpc.horizon, old.mpc.dt):
             self._plan = None
-        self.settings, self._tuning, self.goals.limits = settings, tuning, tuning.limits
-        self._regulator = None
+        self.settings, self._tuning, self._regulator = settings, tuning, None
+        self.goals.tighten(tuning.limits, self.time, self._model)
         if target is not None and self.takes_goals:
-            self.go_to(target)
+            self._head_for(np.clip(target, tuning.limits.lower, tuning.limits.upper))
+
+    def _new_goal(self, settings: ControlSettings) -> Job[np.ndarray | None]:
+        where = ("position", "frame_position", "frame_orientation")
+        if all(getattr(settings.goal, key) == getattr(self.settings.goal, key) for key in where):
+            return None
+        return (yield from self.goals.resolving(settings.goal, self._position))
 
     def observe(self, report: Report) -> None:
-        """Call for every report."""
+        """Call for every report, and when the controller has been armed or stopped.
+
+        A goal belongs to one arming, however briefly the controller was stopped between two plans.
+        """
         self.adaptation.observe(report)
+        self.mode = report.mode
+        if report.epoch != self._epoch or report.arming != self._arming:
+            self._position = report.state[: self.robot.nq].copy()
+            if self._first_goal_speed is None and (
+                report.arming != self._arming or not self.takes_goals
+            ):
+                self.goals.target = None
+            self._epoch, self._arming = report.epoch, report.arming
+            self._anchor(report.time)
 
     @property
     def estimates(self) -> dict[str, Any]:
@@ -121,30 +158,88 @@ class Planner:
 
     @property
     def takes_goals(self) -> bool:
-        return self._first_goal_speed is not None or self.mode in (Mode.ACTIVE, Mode.HOLDING)
+        return self._first_goal_speed is not None or self.mode in ARMED
+
+    @property
+    def _model(self) -> np.ndarray:
+        return self.adaptation.model
 
     def go_to(self, target: np.ndarray, speed: float | None = None) -> None:
+        self._head_for(
+            self.goals.admit(target, self._reference().at(self.time)[0], self._model), speed
+        )
+
+    def go_to_named(self, names: Sequence[str], positions: Sequence[float]) -> None:
+        """Passive joints that are left out keep their goal."""
+        motion = self._reference()
+        self.go_to(joint_target(self.robot, names, positions, motion.at(motion.end_time)[0]))
+
+    def go_to_pose(
+        self, position: ArrayLike, quaternion: ArrayLike, frame: str | None = None
+    ) -> Job[None]:
+        """An empty quaternion leaves the orientation free."""
+        near = self._reference().at(self.time)[0]
+        self.go_to((yield from self.goals.reach(position, quaternion, near, frame)))
+
+    def prepare(self, waypoints: Waypoints) -> Job[Trajectory]:
+        """Check a trajectory along its whole length, for `splice`."""
+        trajectory = Trajectory(self.robot, self.goals.limits, self._model)
+        yield from trajectory.prepare(waypoints, self._reference(), self.time)
+        return trajectory
+
+    def splice(self, trajectory: Trajectory, start: float | None = None) -> Motion:
+        """For `goals.follow`. `start` is in the time of the state stamps; by default, it is now."""
+        present, now = self._reference(), self.time + self.latency
+        if self.mode is not Mode.ACTIVE:
+            raise ConfigError(f"The controller is {self.mode!s}: send the trajectory again.")
+        if self.goals.limits.is_tighter_than(trajectory.limits):
+            raise ConfigError("The limits changed while the trajectory was checked: send it again.")
+        return trajectory.splice(present, now, now if start is None else start)
+
+    def _reference(self) -> Motion:
         if not self.takes_goals:
             raise ConfigError("The controller is not armed: arm it, then send the goal.")
+        if self.goals.motion is None:
+            raise ConfigError("There is no state from the controller yet: send the goal again.")
+        return self.goals.motion
+
+    def within_one_arming(self, job: Job[Result]) -> Job[Result]:
+        """A goal's job, which is refused if the controller is armed anew before it is done."""
+        arming = self._arming
+
+        def guarded() -> Job[Result]:
+            try:
+                while arming == self._arming:
+                    yield next(job)
+            except StopIteration as end:
+                return end.value
+            raise ConfigError("The controller was armed after this goal came: send it again.")
+
+        return guarded()
+
+    def _head_for(self, target: np.ndarray, speed: float | None = None) -> None:
+        before = self.goals.motion
         self.goals.go_to(target, speed or self.settings.goal.speed, self.time)
         self._first_goal_due = False
-        if self.robot.swings.any():  # the way there may be nothing like the present plan
+        # The way there may be nothing like the present plan.
+        if self.robot.swings.any() and self.goals.motion is not before:
             self._plan = None
 
     def plan(self, report: Report, time_budget: float = math.inf) -> Plan | None:
-        """None if the solve failed; `outcome` says why, and the next starts afresh."""
+        """None if the solve failed; `failure` says why, and the next starts afresh."""
         robot, mpc, parameters = self.robot, self.settings.mpc, self._tuning.parameters
         state, start = report.state.copy(), report.time
         if start < self.time:  # the clock was reset
             self._plan = self.goals.motion = None
-        self.time, self.mode, self._position = start, report.mode, state[: robot.nq]
+        self.observe(report)
+        self.time, self._position = start, state[: robot.nq]
         following = self.mode is Mode.ACTIVE and self.goals.motion is not None
         self.adaptation.update()
         parameters[: len(self.adaptation.model)] = self.adaptation.model
         # An unknown torque on a passive joint is mostly model error, and would move the goal.
         parameters[self._spans["disturbance"]][robot.actuated] = report.disturbance[robot.actuated]
         if not following:
-            self._anchor()
+            self._anchor(start)
         elif self._plan is not None:
             start += min(self.latency, MOST_LEAD / 2)
             if self.structure.timed:  # where the running plan will have taken the robot by then
@@ -154,13 +249,14 @@ class Planner:
                 )
         now = self._situation(self._tuning, state, report.applied, *self._aim(start))
         reference = now.references[0, : len(state)].copy()
+        self.objective.constraints.make_room(now.weights, now.references[:, : robot.nq])
         if self._plan is None:
             self.outcome = self.solver.search(now)
         else:
             knots_on = max(start - self._plan.start, 0.0) / mpc.dt if following else 0.0
             self.outcome = self.solver.improve(now, knots_on, time_budget)
         if self.outcome.status is Status.NOT_FINITE:
-            self._plan = None
+            self._plan, self.failure = None, str(self.outcome.status)
             return None
         lifetime = min(mpc.lifetime, (mpc.horizon - 1) * mpc.dt)
         self._plan = Plan(
@@ -175,14 +271,11 @@ class Planner:
         )
         return self._plan
 
-    def _anchor(self) -> None:
-        goals = self.goals
+    def _anchor(self, time: float) -> None:
         if self._first_goal_due:
-            target = goals.resolve(self.settings.goal, self._position)
-            self.go_to(self._position if target is None else target, self._first_goal_speed)
-        elif not self.takes_goals:
-            goals.target = None
-        goals.anchor(self.time, self._position)
+            target = self.goals.resolve(self.settings.goal, self._position)
+            self._head_for(self._position if target is None else target, self._first_goal_speed)
+        self.goals.anchor(time, self._position)
 
     def _aim(self, start: float) -> tuple[np.ndarray, Regulator]:
         """The references' (q, v, a), and the regulator where they end."""
@@ -231,23 +324,25 @@ class Planner:
         point = np.append(position, np.zeros(2 * len(position)))
         return self._situation(tuning, regulator.state, regulator.effort, point[None], regulator)
 
-    def _rehearse(self, new: Tuning) -> None:
-        """Refuse settings whose policy is unstable where the robot is meant to be."""
-        motion, self._regulator = self.goals.motion, None  # a rehearsal resets the end cost
+    def _rehearse(self, new: Tuning) -> Job[None]:
+        """Refuse settings whose loop is unstable where the robot is meant to be."""
+        motion = self.goals.motion
         position = self._position if motion is None else motion.at(self.time)[0]
 
-        def growth(tuning: Tuning) -> float:
+        def growth(tuning: Tuning) -> Job[float]:
             block = self.solver.candidate(self._resting(tuning, position), tuning.settings)
-            return self._stepper.growth(
-                block, tuning.parameters, 1 / tuning.settings.controller.rate
-            )
+            self._regulator = None  # that has reset the end cost
+            return self._rehearsal.growth(block, tuning.parameters, tuning.settings)
 
+        if (grown := (yield from growth(new))) <= MOST_GROWTH:
+            return
         # The running settings may fail this test too, and must not block their own repair.
-        if (grown := growth(new)) > MOST_GROWTH and not grown < 1.01 * growth(self._tuning):
+        if not grown < 1.01 * (yield from growth(self._tuning)):
             how = f"a small kick grew {grown:.3g} times" if grown < math.inf else "it diverged"
-            delay = new.parameters[self._spans["loop_delay"]].item()
+            delay = self._rehearsal.delay(new.parameters)
             raise ConfigError(
                 f"The new policy fails in simulation: {how}, at {new.settings.controller.rate:g} "
                 f"Hz with {1000 * delay:.3g} ms of delay. The old one keeps running. Raise "
-                "cost.effort, or lower the other weights."
+                "cost.effort or controller.rate, or lower the other weights or "
+                "estimator.disturbance_bandwidth."
             )

@@ -5,6 +5,7 @@ import numpy as np
 import pinocchio as pin
 from numpy.typing import ArrayLike
 
+from lqbr_control.control.job import Job
 from lqbr_control.control.limits import Limits
 from lqbr_control.costs.tracking import rotation_error
 from lqbr_control.errors import ConfigError
@@ -26,7 +27,7 @@ class Reach:
 
     def solve(
         self, position: ArrayLike, quaternion: ArrayLike, near: np.ndarray, limits: Limits
-    ) -> np.ndarray:
+    ) -> Job[np.ndarray]:
         """Damped least squares from `near`, then from further off. No quaternion: any rotation."""
         position, quaternion = np.array(position, float), np.array(quaternion, float)
         if position.shape != (3,) or not np.isfinite(position).all():
@@ -45,6 +46,7 @@ class Reach:
         for attempt in range(STARTS):
             q = np.clip(near + 0.2 * attempt * random.normal(size=len(near)), lower, upper)
             for _ in range(STEPS):
+                yield
                 error, jacobian = self._error(q, position, rotation)
                 error, jacobian = error[:rows], jacobian.reshape(12, -1)[:rows]
                 distance = float(np.linalg.norm(error))

@@ -4,60 +4,67 @@ from enum import IntEnum
 
 import numpy as np
 
+from lqbr_control.control.message import Message, Scalar
 from lqbr_control.models.robot import Robot
 
 
 class Mode(IntEnum):
+    """Recordings hold these numbers."""
+
     DISARMED = 0  # silent
     SUPERSEDED = 1  # silent, while the watchdog holds the robot
     ACTIVE = 2  # follows plans
     HOLDING = 3  # has no plan, and resumes with the next
-    FAULT = 4  # holds until it is armed again
-    RELEASING = 5  # ramps to gravity torque
+    FAULT = 4  # in the safe state until it is armed again
+    RELEASING = 5  # sends, without feedback, the command that is to be left standing
+    STOPPING = 6  # brings the robot to rest, in order to disarm
 
     def __str__(self) -> str:
         return self.name.lower()
 
 
-COMMANDING = frozenset({Mode.ACTIVE, Mode.HOLDING, Mode.FAULT, Mode.RELEASING})
-HEADER = 4
+ARMED = frozenset({Mode.ACTIVE, Mode.HOLDING})
+COMMANDING = ARMED | {Mode.FAULT, Mode.RELEASING, Mode.STOPPING}
 
 
-class Report:
-    """Views of one flat array, which is also the message: time, mode, epoch, arming, and these."""
+class Report(Message):
+    time = Scalar(float)
+    mode = Scalar(Mode)
+    epoch = Scalar(int)  # changes whenever control is lost, so that earlier plans are void
+    arming = Scalar(int)  # changes whenever the controller is armed
+    driven = Scalar(bool)  # whether the drive is applying `command`, be it new or left standing
 
     def __init__(self, robot: Robot) -> None:
-        ends = np.cumsum([HEADER, 2 * robot.nq, robot.nq, robot.nu, robot.nu, robot.nq])
-        self.numbers = np.zeros(ends[-1])
-        self.header, self.state, self.disturbance, self.command, self.applied = np.split(
-            self.numbers[: ends[4]], ends[:4]
-        )  # `applied` is the command plus the gravity that the drive adds
+        nq, nu = robot.nq, robot.nu
+        super().__init__(
+            time=1,
+            mode=1,
+            epoch=1,
+            arming=1,
+            state=2 * nq,
+            disturbance=nq,
+            command=nu,
+            applied=nu,
+            residual=nq,
+            outside=nq,
+            load=nu,
+            adds_gravity=1,
+            adds_payload=1,
+            reversed=nu,
+            softened=nu,
+            driven=1,
+        )
+        self.state = self.field("state")
+        # The effort that the model does not explain: its bounded error, and what lies beyond.
+        self.disturbance, self.outside = self.field("disturbance"), self.field("outside")
+        # `applied` is the command plus the gravity that the drive adds.
+        self.command, self.applied = self.field("command"), self.field("applied")
         # The measured positions less the state's: identification must not see the model's echo.
-        self.residual = self.numbers[ends[4] :]
-        self.estimate = self.numbers[ends[0] : ends[2]]  # state and disturbance
-        self.efforts = self.numbers[ends[2] : ends[4]]  # command and applied
+        self.residual = self.field("residual")
+        # The effort that holds the robot still, beyond the configured model's gravity.
+        self.load_effort = self.field("load")
+        # What the monitor has found out about the drive; see `Trust`.
+        self.trust = self.field("adds_gravity", "softened")
 
-    def load(self, numbers: np.ndarray) -> bool:
-        """Become this message, unless it is malformed."""
-        valid = len(numbers) == len(self.numbers) and bool(np.isfinite(numbers).all())
-        if valid := valid and 0 <= numbers[1] < len(Mode):
-            self.numbers[:] = numbers
-        return valid
-
-    @property
-    def time(self) -> float:
-        return self.header.item(0)
-
-    @property
-    def mode(self) -> Mode:
-        return Mode(int(self.header.item(1)))
-
-    @property
-    def epoch(self) -> int:
-        """Changes whenever control is lost, so that plans made before then are void."""
-        return int(self.header.item(2))
-
-    @property
-    def arming(self) -> int:
-        """Changes whenever the controller is armed."""
-        return int(self.header.item(3))
+    def _is_valid(self, numbers: np.ndarray) -> bool:
+        return super()._is_valid(numbers) and 0 <= numbers[self.columns["mode"].start] < len(Mode)

@@ -5,7 +5,6 @@ from typing import Any
 
 from lqbr_control.control.controller import Controller
 from lqbr_control.control.estimator import Estimator
-from lqbr_control.control.report import Mode
 
 Reading = tuple[Sequence[str], Any, Any]  # names, and their positions and velocities
 
@@ -18,9 +17,6 @@ def tick(
     now: float,
 ) -> bool:
     """From a reading's (names, positions, velocities): whether the controller's report is new."""
-    estimator.drive(controller.report.applied if controller.mode is not Mode.DISARMED else None)
+    estimator.drive(controller.report.applied if controller.driven else None)
     estimator.parameters[:] = controller.parameters
-    if not estimator.update(time, *reading):
-        return False
-    controller.report.residual[:] = estimator.residual
-    return controller.update(time, estimator.estimate, now)
+    return estimator.update(time, *reading) and controller.update(estimator.estimate, now)

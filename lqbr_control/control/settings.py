@@ -134,7 +134,7 @@ class LimitSettings:
     effort: Numbers = live((), "Tightens the robot's effort limits.", "N m", least=1e-9)
     effort_rate: Numbers = live(
         (),
-        "Empty: 450, or if more, 5 effort limits a second (100 if it swings).",
+        "Empty: 450, or if more, 5 effort limits a second (100 on a joint that swings).",
         "N m/s",
         least=1e-6,
         most=1e12,
@@ -153,10 +153,43 @@ class ControllerSettings:
         0.05, "The age at which a joint's state is lost.", "s", least=0.002, most=1.0
     )
     tracking_error: float = live(
-        0.5, "A fault, unless the robot has to swing.", "rad or m", least=1e-3, most=100.0
+        0.5, "A fault, on a joint that does not swing.", "rad or m", least=1e-3, most=100.0
     )
     hold_bandwidth: float = live(
         20.0, "How stiffly the hold and the limit guard act.", "rad/s", least=1.0, most=200.0
+    )
+
+
+@dataclass(frozen=True)
+class SafetySettings:
+    fallback: str = setting(
+        "auto",
+        "What keeps the robot when it cannot go on. Auto: the regulator if a joint swings.",
+        choices=("auto", "hold", "damp", "regulator"),
+    )
+    outside_force: Numbers = live(
+        (),
+        "At the tool, beyond model error: a fault. Empty: 30, or a tenth of an effort limit.",
+        "N",
+        least=1e-3,
+        most=1e6,
+    )
+    unknown_payload: Numbers = live(
+        (),
+        "The undeclared mass that counts as model error. Empty: 2.5, or 40% of an effort limit.",
+        "kg",
+        least=0.0,
+        most=1e4,
+    )
+    unknown_friction: Numbers = live(
+        (),
+        "Likewise, for each driven joint. Empty: 3% of its effort limit; 30% if it swings another.",
+        "N m",
+        least=1e-9,
+        most=1e6,
+    )
+    mass_error: float = live(
+        0.2, "The share by which each link's mass may be wrong.", least=0.0, most=10.0
     )
 
 
@@ -200,5 +233,14 @@ class ControlSettings:
     adaptation: AdaptationSettings = section(AdaptationSettings, POLICY_SERVER)
     limits: LimitSettings = section(LimitSettings, CONTROLLER)
     controller: ControllerSettings = section(ControllerSettings, CONTROLLER)
+    safety: SafetySettings = section(SafetySettings, CONTROLLER)
     watchdog: WatchdogSettings = section(WatchdogSettings, CONTROLLER)
     estimator: EstimatorSettings = section(EstimatorSettings, STATE_ESTIMATOR)
+
+
+def changes_loop(old: ControlSettings, new: ControlSettings) -> bool:
+    """Whether the feedback loop differs, so that it could have become unstable."""
+    sections = ("cost", "mpc", "policy", "estimator")
+    return old.controller.rate != new.controller.rate or any(
+        getattr(old, name) != getattr(new, name) for name in sections
+    )

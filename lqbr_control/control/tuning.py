@@ -33,10 +33,12 @@ class Tuning:
     ) -> "Tuning":
         robot, mpc = objective.robot, settings.mpc
         limits = Limits.of(robot, settings.limits)
-        if min(mpc.lifetime, (mpc.horizon - 1) * mpc.dt) < 2.5 / mpc.rate:
+        rate = min(mpc.rate, settings.controller.rate)  # each plan answers a report
+        if min(mpc.lifetime, (mpc.horizon - 1) * mpc.dt) < 2.5 / rate:
             raise ConfigError(
-                f"At mpc.rate {mpc.rate:g}, a plan would expire before the next arrives: raise "
-                f"the rate, or make mpc.lifetime and the horizon at least {2.5 / mpc.rate:g} s."
+                f"At {rate:g} plans a second, each would expire before the next arrives: raise "
+                "mpc.rate or controller.rate, or make mpc.lifetime and the horizon at least "
+                f"{2.5 / rate:g} s."
             )
         if mpc.integrator == "rk4":
             robot.dynamics.check_explicit_step(mpc.dt)

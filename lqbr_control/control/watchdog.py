@@ -1,10 +1,11 @@
-"""Holds the robot when the controller falls silent, with the controller's own hold and limiter."""
+"""Keeps the robot when the controller falls silent, with the controller's own safe state."""
 
 import math
 
 from lqbr_control.control import servo
 from lqbr_control.control.controller import Controller
 from lqbr_control.control.estimator import Estimator
+from lqbr_control.control.plan import Plan
 from lqbr_control.control.report import COMMANDING, Mode, Report
 from lqbr_control.control.settings import ControlSettings
 from lqbr_control.models.robot import Robot
@@ -14,8 +15,10 @@ CATCH_UP_SHARE, LEAST_CATCH_UP, MOST_CATCH_UP = 0.25, 0.005, 0.25
 
 
 class Watchdog:
-    """Silence is counted in the joint states that go unanswered, so it needs no clock, and a
-    pause of the driver or the simulator is not taken for the controller's.
+    """A second estimator and controller, which follow the first's reports until those stop.
+
+    Silence is counted in the joint states that go unanswered, so it needs no clock, and a pause
+    of the driver or the simulator is not taken for the controller's.
     """
 
     def __init__(self, robot: Robot, settings: ControlSettings) -> None:
@@ -40,23 +43,28 @@ class Watchdog:
             self._silence = 0.0
         self._heard.numbers[:] = report.numbers
 
+    def hear_plan(self, plan: Plan) -> None:
+        """Needed only where the fallback is the regulator, which comes with each plan."""
+        if self._heard.mode is Mode.ACTIVE and plan.epoch == self._heard.epoch:
+            self.holder.regulator, self.holder.parameters[:] = plan.fallback, plan.parameters
+
     def update(self, time: float, reading: servo.Reading, now: float) -> bool:
         """Take a joint state. Return whether the holder's report is new and due to be sent."""
         holder, heard = self.holder, self._heard
         if holder.mode in COMMANDING:
             return servo.tick(self.estimator, holder, time, reading, now)
-        # Learning the unknown torque meanwhile, so that a payload is carried from the start.
-        self.estimator.drive(heard.applied if heard.mode in COMMANDING else None)
-        if not self.estimator.update(time, *reading):
+        holder.watch(heard)
+        servo.tick(self.estimator, holder, time, reading, now)
+        if holder.clock.time != time:  # the reading was of no use
             return False
-        holder.update(time, self.estimator.estimate, now)
-        self._silence += min(max(time - self._time, 0.0), 2 * holder.period)
+        holder.faults.clear()  # the controller has its own sensors' faults to tell
+        self._silence += min(max(time - self._time, 0.0), 2 * holder.clock.period)
         self._time = time
         if heard.mode not in COMMANDING or self._silence < holder.longest_silence - 1e-9:
             return False
         # The first command repeats the last one heard, in case one more reached the drive.
         holder.take_over(heard, "the controller fell silent")
-        heard.header[1] = Mode.DISARMED
+        heard.mode = Mode.DISARMED
         return True
 
 

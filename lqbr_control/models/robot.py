@@ -13,7 +13,7 @@ import pinocchio as pin
 from numpy.typing import ArrayLike
 
 from lqbr_control.errors import ModelError
-from lqbr_control.kernels.function import CompiledFunction
+from lqbr_control.kernels.function import BatchFunction, CompiledFunction
 from lqbr_control.models import urdf
 from lqbr_control.models.dynamics import Dynamics
 from lqbr_control.models.integrators import Integrator
@@ -207,6 +207,11 @@ class Robot:
         model = self.dynamics.parameters.values() if model is None else model
         return self._mass_matrix(q, model).full()
 
+    def efforts(self, points: np.ndarray, model: np.ndarray | None = None) -> np.ndarray:
+        """Inverse dynamics: for each row (q, v, a), the commands that it takes."""
+        model = self.dynamics.parameters.values() if model is None else model
+        return self._efforts(points, model).copy()
+
     def frame_pose(self, frame: str, q: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """A link's position (3,) and rotation (3, 3) in the base link's frame."""
         if frame not in self._poses:
@@ -232,6 +237,12 @@ class Robot:
         d = self.dynamics
         inputs = [d.q, d.v, d.u, d.parameters.symbol]
         return CompiledFunction("forward dynamics", inputs, [d.acceleration(d.q, d.v, d.u)])
+
+    @cached_property
+    def _efforts(self) -> BatchFunction:
+        d, point = self.dynamics, ca.SX.sym("point", 3 * self.nq)
+        efforts = d.inverse_dynamics(*ca.vertsplit(point, self.nq))
+        return BatchFunction("inverse dynamics", point, d.parameters.symbol, efforts)
 
     @cached_property
     def _mass_matrix(self) -> ca.Function:

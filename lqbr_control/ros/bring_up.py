@@ -1,7 +1,6 @@
 """Configures the named lifecycle nodes, then activates them in that order, and ends."""
 
 import argparse
-import os
 import sys
 import time
 from collections.abc import Sequence
@@ -16,7 +15,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import String
 
 from lqbr_control.errors import ConfigError
-from lqbr_control.ros.dds import default_profile
+from lqbr_control.ros.dds import use_our_profile
 from lqbr_control.ros.processes import BRING_UP
 
 ANSWER_TIME = 3.0  # s
@@ -83,9 +82,9 @@ def main() -> int:
     parser.add_argument("nodes", nargs="+")
     parser.add_argument("--await-description", action="store_true")
     arguments, _ = parser.parse_known_args()
-    os.environ.update(default_profile())
-    rclpy.init()
     try:
+        use_our_profile()
+        rclpy.init()
         bring_up(Node(BRING_UP), arguments.nodes, arguments.await_description)
     except ConfigError as error:
         print(error, file=sys.stderr)

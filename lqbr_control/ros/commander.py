@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 
 from std_msgs.msg import String
 
@@ -13,7 +14,8 @@ from lqbr_control.control.track import Track
 from lqbr_control.control.watchdog import StallGuard
 from lqbr_control.errors import LqbrError
 from lqbr_control.ros import topics
-from lqbr_control.ros.drive import StopController, command_sender
+from lqbr_control.ros.drive import command_sender
+from lqbr_control.ros.forward_controller import ControllerManager
 from lqbr_control.ros.node import LqbrNode
 
 SUPERVISION_PERIOD = 0.01  # s
@@ -21,22 +23,32 @@ DUMP_ROWS, DUMPS_KEPT = 5000, 50
 
 
 class Commander:
-    def __init__(self, node: LqbrNode, controller: Controller, report_topic: str) -> None:
+    """`responsible` says when it is this node's part to watch the forward controller."""
+
+    def __init__(
+        self,
+        node: LqbrNode,
+        controller: Controller,
+        report_topic: str,
+        responsible: Callable[[], bool],
+    ) -> None:
         self._node, self._controller, self._report = node, controller, controller.report
         self._send = command_sender(node)
         self.reports = node.speak(report_topic, topics.LATEST)
         self._faults = node.speak(topics.FAULTS, topics.HISTORY, String)
-        self._stop_controller = StopController(node, controller.fall_silent)
+        self.manager = ControllerManager(node, responsible, self._silenced)
         self.recent = Track(DUMP_ROWS, len(self._report.numbers))
         self.last_fault = ""
         self._released, self._stall = False, StallGuard()
         node.every(SUPERVISION_PERIOD, self._supervise)
-        self._ramp = node.every(controller.period, self._supervise)  # while no state drives it
+        self._ramp = node.every(
+            controller.clock.period, self._supervise
+        )  # while no state drives it
         self._ramp.cancel()
 
     def stalled(self, wall_time: float) -> bool:
         """Whether this process has only just woken, and must not act on what it believes."""
-        self._controller.wall_time = wall_time  # every tick begins by asking this
+        self._controller.clock.wall_time = wall_time  # every tick begins by asking this
         return self._stall.stalled(wall_time, self._controller.longest_silence)
 
     def publish(self) -> None:
@@ -48,22 +60,30 @@ class Commander:
         self.recent.add(report.numbers)
         if (mode is Mode.RELEASING) != self._released:
             self._released = not self._released
-            if self._released:
-                self._stop_controller.request()
+            if self._released and self._node.config.drive.stop_controller and self._node.executor:
+                self._node.executor.create_task(self.manager.hand_over)
 
     def wind_down(self) -> bool:
         self._controller.disarm(self._node.now())
-        return self._controller.mode not in COMMANDING and not self._stop_controller.waiting
+        return self._controller.mode not in COMMANDING and not self.manager.switching
+
+    def _silenced(self, reason: str) -> None:
+        """The last report tells the other of the two nodes that no command stands any more."""
+        if self._controller.driven:
+            self._controller.fall_silent(reason)
+            self.publish()
 
     def _supervise(self) -> None:
         controller = self._controller
         if not self.stalled(time.monotonic()) and controller.supervise(self._node.now()):
             self.publish()
-        releasing = controller.mode is Mode.RELEASING
+        releasing = controller.mode is Mode.RELEASING and not controller.clock.is_fresh(
+            self._node.now()
+        )
         if releasing == self._ramp.is_canceled():
             (self._ramp.reset if releasing else self._ramp.cancel)()
         if controller.faults:
-            self._announce(["{:.3f} s: {}".format(*fault) for fault in controller.faults])
+            self._announce(list(map(str, controller.faults)))
             controller.faults.clear()
 
     def _announce(self, faults: list[str]) -> None:

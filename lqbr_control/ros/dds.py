@@ -1,16 +1,93 @@
-"""The Fast DDS profile that our processes use, unless the user has one."""
+"""The Fast DDS profile that our processes use, unless the user has one.
+
+It has two changes from the stock one, which it can talk to:
+
+- UDP alone. A process that is killed can leave a shared-memory port locked, and then its peers,
+  the driver among them, stall for up to seconds.
+- No type lookup, in whose thread Fast DDS 3.2 can crash while a process joins or leaves. ROS
+  matches types by name, so it is not needed.
+"""
 
 import os
-from collections.abc import Mapping
+import socket
+import xml.etree.ElementTree as ET
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-# Fast DDS 2, which has no type lookup by default, reads only the second.
+from lqbr_control.errors import ConfigError
+
+# Fast DDS 2 reads only the second.
 PROFILE_VARIABLES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
 LOCAL_PROFILE = "DEFAULT_FASTDDS_PROFILES.xml"  # read from the working directory
+RANGE, PEERS = "ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_STATIC_PEERS"
+PROCESSES_A_HOST = 32  # that discovery without multicast finds, as in rmw_fastrtps
+RECEIVE_BUFFER = 4_000_000  # bytes, for long trajectories; the system may grant less
 
 
-def default_profile(environment: Mapping[str, str] = os.environ) -> dict[str, str]:
-    """What to add to the environment before the first node is made."""
-    if any(map(environment.get, PROFILE_VARIABLES)) or Path(LOCAL_PROFILE).exists():
-        return {}
-    return {PROFILE_VARIABLES[0]: str(Path(__file__).with_name("fastdds.xml"))}
+def use_our_profile() -> None:
+    """Call before rclpy.init(). The environment that this sets holds for this process alone."""
+    from rclpy.utilities import get_rmw_implementation_identifier
+
+    own = any(map(os.environ.get, PROFILE_VARIABLES)) or Path(LOCAL_PROFILE).exists()
+    if own or "fastrtps" not in get_rmw_implementation_identifier():
+        return
+    peers = local_peers(os.environ)
+    descriptor = os.memfd_create("fastdds.xml")
+    os.write(descriptor, profile(peers))
+    os.environ[PROFILE_VARIABLES[0]] = f"/proc/self/fd/{descriptor}"
+    # For a range of LOCALHOST, rmw_fastrtps would add shared memory to any profile. So the profile
+    # itself keeps to that range, and rmw_fastrtps is told to leave discovery alone.
+    if peers is not None:
+        os.environ[RANGE] = "SYSTEM_DEFAULT"
+        for name in (PEERS, "ROS_LOCALHOST_ONLY"):
+            os.environ.pop(name, None)
+
+
+def local_peers(environment: Mapping[str, str]) -> list[str] | None:
+    """The addresses that discovery is confined to, or None if it is not."""
+    if environment.get("ROS_LOCALHOST_ONLY") == "1":
+        return ["127.0.0.1"]
+    if environment.get(RANGE) != "LOCALHOST":
+        return None
+    peers = ["127.0.0.1"]
+    for name in filter(None, environment.get(PEERS, "").split(";")):
+        try:
+            peers.append(socket.gethostbyname(name.strip()))
+        except OSError:
+            raise ConfigError(
+                f"{PEERS} names {name!r}, which has no address: correct it."
+            ) from None
+    return peers
+
+
+def profile(peers: Sequence[str] | None) -> bytes:
+    """With `peers`, it uses no multicast, and announces itself to those addresses alone."""
+    root = ET.Element("dds", xmlns="http://www.eprosima.com")
+    profiles = _add(root, "profiles")
+    transport = _add(profiles, "transport_descriptors/transport_descriptor")
+    _add(transport, "transport_id", "udp")
+    _add(transport, "type", "UDPv4")
+    _add(transport, "receiveBufferSize", RECEIVE_BUFFER)
+    _add(transport, "maxInitialPeersRange", PROCESSES_A_HOST)
+    participant = _add(profiles, "participant")
+    participant.attrib.update(profile_name="lqbr_control", is_default_profile="true")
+    rtps = _add(participant, "rtps")
+    _add(rtps, "userTransports/transport_id", "udp")
+    _add(rtps, "useBuiltinTransports", "false")
+    if peers is not None:
+        builtin = _add(rtps, "builtin")
+        _add(builtin, "metatrafficUnicastLocatorList/locator")  # which rules out the multicast one
+        initial = _add(builtin, "initialPeersList")
+        for address in peers:
+            _add(initial, "locator/udpv4/address", address)
+    lookup = _add(rtps, "propertiesPolicy/properties/property")
+    _add(lookup, "name", "fastdds.type_propagation")
+    _add(lookup, "value", "registration_only")
+    return ET.tostring(root)
+
+
+def _add(parent: ET.Element, path: str, text: object = None) -> ET.Element:
+    for tag in path.split("/"):
+        parent = ET.SubElement(parent, tag)
+    parent.text = None if text is None else str(text)
+    return parent

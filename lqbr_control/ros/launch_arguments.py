@@ -85,6 +85,17 @@ def ends_system(name: str, code: int, already_ended: Collection[str]) -> bool:
     return name == "plant" or BRING_UP not in already_ended
 
 
+def restarted(system: Launch, name: str, code: int) -> Process | None:
+    """What to start in place of a process that has ended: a watchdog that was killed or crashed.
+
+    It brings itself up. Exit code 2 is a refusal, which would only be repeated.
+    """
+    if name != "watchdog" or code in (0, 2):
+        return None
+    command = next(process.command for process in system.processes if process.name == name)
+    return Process(name, [word for word in command if word != "--managed"])
+
+
 def _values(known: Mapping[str, Argument], given: Mapping[str, str]) -> dict[str, str]:
     values = {}
     for name, argument in known.items():

@@ -5,14 +5,23 @@ from typing import Any
 
 from ament_index_python.packages import get_packages_with_prefixes
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, ExecuteProcess, LogInfo, OpaqueFunction, Shutdown
+from launch.actions import (
+    DeclareLaunchArgument,
+    ExecuteProcess,
+    LogInfo,
+    OpaqueFunction,
+    Shutdown,
+    TimerAction,
+)
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.packages import PACKAGE, package_share
-from lqbr_control.ros.launch_arguments import Launch, arguments, ends_system, resolve
-from lqbr_control.ros.processes import SIMULATED_CLOCK, SIMULATED_DRIVE
+from lqbr_control.ros.launch_arguments import Launch, arguments, ends_system, resolve, restarted
+from lqbr_control.ros.processes import SIMULATED_CLOCK, SIMULATED_DRIVE, Process
+
+RESTART_DELAY = 0.5  # s
 
 
 def launch_description(simulator: str | None) -> LaunchDescription:
@@ -33,13 +42,17 @@ def _actions(context: LaunchContext, simulator: str | None) -> list[Any]:
         ended.add(name)
         if stops and event.returncode:  # launch shuts down, and exits with a failure
             raise ConfigError(f"{name} failed, so the other nodes are being stopped.")
+        if not (stops or context.is_shutdown) and (
+            again := restarted(system, name, event.returncode)
+        ):
+            return [TimerAction(period=RESTART_DELAY, actions=[execute(again)])]
         return [Shutdown(reason=f"{name} has ended")] * stops
 
-    nodes = [
-        ExecuteProcess(cmd=command, name=name, output="both", on_exit=partial(on_exit, name))
-        for name, command in system.processes
-    ]
-    return nodes + _companions(system, given, bool(simulator))
+    def execute(process: Process) -> Any:
+        name, command = process
+        return ExecuteProcess(cmd=command, name=name, output="both", on_exit=partial(on_exit, name))
+
+    return list(map(execute, system.processes)) + _companions(system, given, bool(simulator))
 
 
 def _companions(system: Launch, given: dict[str, str], simulated: bool) -> list[Any]:

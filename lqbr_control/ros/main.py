@@ -13,7 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lqbr_control.errors import LqbrError
-from lqbr_control.ros.dds import default_profile
+from lqbr_control.ros.dds import use_our_profile
 
 if TYPE_CHECKING:
     from lqbr_control.ros.node import LqbrNode
@@ -26,12 +26,11 @@ EXECUTABLES = (
     "watchdog",
     "plant",
 )
-WIND_DOWN_TIME = 2.0  # s; launch escalates to SIGTERM after 5
+WIND_DOWN_TIME = 4.0  # s; launch escalates to SIGTERM after 5
 
 
 def main(executable: str, argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin beside ours
-    os.environ.update(default_profile())
     # rclpy's own handlers shut the context down, and then no last command can be sent.
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -83,6 +82,7 @@ def _run(
     if arguments.simulated and executable != "plant":
         extra = ["-p", "use_sim_time:=true", "-r", f"/clock:={SIMULATED_CLOCK}"]
     ros_arguments = [executable, "--ros-args", *extra, "--", *ros_arguments]
+    use_our_profile()
     rclpy.init(args=ros_arguments, signal_handler_options=SignalHandlerOptions.NO)
     executor, never = EventsExecutor(), rclpy.Future()  # type: ignore[var-annotated]
 

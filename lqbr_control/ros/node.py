@@ -1,7 +1,7 @@
 """What our lifecycle nodes share: the transitions, the robot, and diagnostics."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
@@ -87,9 +87,11 @@ class LqbrNode(ConfiguredNode):
 
     on_shutdown = on_deactivate
 
-    def listen(self, topic: str, callback: Callable, qos: Any, kind: type | None = None) -> None:
+    def listen(
+        self, topic: str, callback: Callable, qos: Any, kind: type | None = None, raw: bool = False
+    ) -> None:
         """Without a message type, the callback gets a raw Float64MultiArray."""
-        raw = kind is None
+        raw = raw or kind is None
         reader = self.create_subscription(kind or Float64MultiArray, topic, callback, qos, raw=raw)
         self._lasting.append(lambda: self.destroy_subscription(reader))
 
@@ -98,12 +100,14 @@ class LqbrNode(ConfiguredNode):
         self._lasting.append(lambda: self.destroy_publisher(writer))
         return writer
 
-    def serve(self, name: str, action: Callable[[], str]) -> None:
+    def serve(self, name: str, action: Callable[[], str | Awaitable[str]]) -> None:
         """A Trigger service: the action returns what it did, or raises why not."""
 
-        def respond(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        async def respond(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
             try:
-                response.message, response.success = action(), True
+                done = action()
+                response.message = done if isinstance(done, str) else await done
+                response.success = True
             except LqbrError as error:
                 response.message = str(error)
             return response

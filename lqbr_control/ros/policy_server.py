@@ -1,29 +1,32 @@
 """The policy server node."""
 
-import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import PoseArray
+from rclpy.task import Future
 
 from lqbr_control.config import schema
 from lqbr_control.config.config import Config
 from lqbr_control.config.files import dump_config
 from lqbr_control.config.locations import state_file
+from lqbr_control.control.job import Job, JobQueue, Result
+from lqbr_control.control.pacing import PacedPlanner
 from lqbr_control.control.plan import Plan, PlanFormat
-from lqbr_control.control.report import Mode, Report
+from lqbr_control.control.report import Report
 from lqbr_control.control.settings import POLICY_SERVER
-from lqbr_control.errors import ConfigError
+from lqbr_control.errors import ConfigError, LqbrError
 from lqbr_control.ros import topics
 from lqbr_control.ros.goals import GoalInputs
 from lqbr_control.ros.node import Diagnosis, LqbrNode
-from lqbr_control.simulation.assembly import build_planner
+from lqbr_control.workflows.assembly import build_planner
 
 
 class PolicyServerNode(LqbrNode):
-    """Paced by the stamps of the controller's reports, so it needs no clock in common."""
+    """Plans come first. Goals and settings are checked as jobs, in slices between them."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(POLICY_SERVER, *arguments, **options)
@@ -40,18 +43,40 @@ class PolicyServerNode(LqbrNode):
     def start(self) -> None:
         self._plans = self.speak(topics.PLAN, topics.LATEST)
         self._path = self.speak("~/predicted_path", 1, PoseArray)
-        self._due, self._asked, self._since = -math.inf, False, time.monotonic()
+        self._paced, self._asked, self._since = PacedPlanner(self.planner), False, time.monotonic()
+        self._jobs = JobQueue()
+        self.on_stop(lambda: self._jobs.refuse_all("The policy server is stopping."))
         self._solve_times: list[float] = []
         self._failures = 0
         self._plan: Plan | None = None
         self.listen(topics.REPORT, self._on_report, topics.RECENT)
-        self._goals = GoalInputs(self, self.planner, self._report)
+        self._goals = GoalInputs(self, self.planner, self._report, self.run_job)
         self.every(0.1, self._publish_path)
         self.serve("save_settings", self._save_settings)
         self.serve("reset_estimates", self._reset_estimates)
 
+    async def review(self, candidate: Callable[[], Config]) -> None:
+        def job() -> Job[None]:  # a generator, so that it sees the changes approved before its turn
+            yield from self.planner.check(candidate())
+
+        await self.run_job(job())
+
     def retune(self, config: Config) -> None:
-        self.planner.retune(config)
+        self.planner.adopt(config)
+
+    async def run_job(self, job: Job[Result]) -> Result:
+        ended: Future = Future(executor=self.executor)
+        if not self._jobs and self.executor:
+            self.executor.create_task(self._work)
+        self._jobs.add(job, ended.set_result)
+        if isinstance(result := await ended, LqbrError):
+            raise result
+        return result
+
+    def _work(self) -> None:
+        self._jobs.work()
+        if self._jobs and self.executor:  # behind the reports that have come meanwhile
+            self.executor.create_task(self._work)
 
     def diagnose(self) -> Diagnosis:
         planner, now, solves = self.planner, time.monotonic(), sorted(self._solve_times)
@@ -71,7 +96,7 @@ class PolicyServerNode(LqbrNode):
         if not solves:
             return DiagnosticStatus.WARN, "no reports from the controller", values
         if self._plan is None:
-            return DiagnosticStatus.ERROR, f"the solve failed: {planner.outcome.status!s}", values
+            return DiagnosticStatus.ERROR, f"the solve failed: {planner.failure}", values
         return DiagnosticStatus.OK, "planning", values
 
     def _on_report(self, message: bytes) -> None:
@@ -82,7 +107,7 @@ class PolicyServerNode(LqbrNode):
             )
             return
         self.planner.observe(report)
-        if self.executor and not self._asked and not self.planner.time <= report.time < self._due:
+        if self.executor and not self._asked and self._paced.is_due(report):
             self._asked = True
             # It waits its turn behind the reports that are queued, and so starts from the last.
             self.executor.create_task(self._replan)
@@ -90,20 +115,13 @@ class PolicyServerNode(LqbrNode):
     def _replan(self) -> None:
         if not self.active:
             return
-        planner, report, began = self.planner, self._report, time.monotonic()
-        period, tick = 1 / self.config.mpc.rate, 1 / self.config.controller.rate
-        on_time = 0 <= report.time - self._due < period
-        self._due, self._asked = (self._due if on_time else report.time - tick / 2) + period, False
-        self._plan = planner.plan(report, self.config.mpc.time_budget * period)
-        took = time.monotonic() - began
-        self._solve_times.append(took)
+        self._asked, self._plan = False, self._paced.replan(self._report)
+        self._solve_times.append(self._paced.solve_time)
         if self._plan is None:
             self._failures += 1
-            self.complain(f"The solve failed: {planner.outcome.status!s}.")
-            return
-        self._plans.publish(topics.encode(self._format.pack(self._plan)))
-        if report.mode is Mode.ACTIVE:  # one slow search says nothing of the next solve
-            planner.latency += 0.05 * (min(took, 2 * period) + tick - planner.latency)
+            self.complain(f"The solve failed: {self.planner.failure}.")
+        else:
+            self._plans.publish(topics.encode(self._format.pack(self._plan)))
 
     def _publish_path(self) -> None:
         if self._plan is None or not self._path.get_subscription_count():

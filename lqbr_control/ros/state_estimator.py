@@ -1,18 +1,18 @@
 """The state estimator node."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
 from sensor_msgs.msg import JointState
 
 from lqbr_control.config.config import Config
 from lqbr_control.control import servo
-from lqbr_control.control.estimator import Estimator
+from lqbr_control.control.estimator import Estimator, noise_levels
 from lqbr_control.control.plan import PlanFormat
-from lqbr_control.control.report import Mode, Report
-from lqbr_control.control.settings import STATE_ESTIMATOR
+from lqbr_control.control.report import Report
+from lqbr_control.control.settings import CONTROLLER, POLICY_SERVER, STATE_ESTIMATOR
 from lqbr_control.control.structures import build_structure
 from lqbr_control.errors import PlanError
 from lqbr_control.ros import topics
@@ -49,6 +49,13 @@ class StateEstimatorNode(LqbrNode):
             self.listen(topics.PLAN, self._on_plan, topics.LATEST)
         self.listen(self.config.drive.state_topic, on_state, topics.STATES, JointState)
 
+    @property
+    def reviewers(self) -> list[str]:
+        return [CONTROLLER if self.config.policy.file else POLICY_SERVER]
+
+    async def review(self, candidate: Callable[[], Config]) -> None:
+        noise_levels(self.robot, candidate().estimator)
+
     def retune(self, config: Config) -> None:
         self.estimator.retune(config)
 
@@ -77,13 +84,11 @@ class StateEstimatorNode(LqbrNode):
     def _publish(self, message: JointState) -> None:
         stamp, reading = topics.reading(message, self.now())
         if self.estimator.update(stamp, *reading):
-            self._estimates.publish(
-                topics.encode(np.hstack([stamp, self.estimator.estimate, self.estimator.residual]))
-            )
+            self._estimates.publish(topics.encode(self.estimator.estimate.numbers))
 
     def _on_report(self, message: bytes) -> None:
         if (report := self._report).load(topics.decode(message)):
-            self.estimator.drive(None if report.mode is Mode.DISARMED else report.applied)
+            self.estimator.drive(report.applied if report.driven else None)
 
     def _on_plan(self, message: bytes) -> None:
         try:

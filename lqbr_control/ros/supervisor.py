@@ -10,7 +10,7 @@ import subprocess
 import threading
 from collections.abc import Iterator, Sequence
 
-from lqbr_control.ros.dds import PROFILE_VARIABLES, default_profile
+from lqbr_control.ros.dds import PROFILE_VARIABLES
 from lqbr_control.ros.processes import Process
 
 PR_SET_PDEATHSIG = 1
@@ -33,7 +33,7 @@ def private_environment() -> dict[str, str]:
         "ROS_DOMAIN_ID": secrets.choice(domains),
         "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
     }
-    return kept | default_profile(kept) | private | {"GZ_IP": "127.0.0.1"}
+    return kept | private | {"GZ_IP": "127.0.0.1"}
 
 
 def private_namespace() -> str:

@@ -16,6 +16,7 @@ from lqbr_control.models.robot import Robot
 
 PLAN, REPORT, ESTIMATE = "lqbr/plan", "lqbr/report", "lqbr/estimate"
 TAKEOVER, SETTINGS, FAULTS = "lqbr/takeover", "lqbr/settings", "controller/faults"
+HEARTBEAT = "lqbr/heartbeat"
 
 # A best-effort, volatile reader connects to any writer, and a reliable writer to any reader.
 LATEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -34,8 +35,9 @@ _LITTLE_ENDIAN = b"\0\1\0\0"
 
 
 def identity(robot: Robot, config: Config) -> str:
-    """Ends the names of ESTIMATE and TAKEOVER, so that only nodes that agree on the robot and its
-    drive can hear each other. Another joint order, or gravity added twice, is a wrong torque.
+    """Ends the names of ESTIMATE, TAKEOVER and HEARTBEAT, so that only nodes that agree on the
+    robot and its drive can hear each other. Another joint order, or gravity added twice, is a wrong
+    torque.
     """
     drive = config.drive
     agreed = config.robot.adds_gravity, drive.state_topic, drive.output, drive.command_topic

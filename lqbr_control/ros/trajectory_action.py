@@ -8,12 +8,15 @@ from control_msgs.action import FollowJointTrajectory
 from rclpy.action import ActionServer, CancelResponse, GoalResponse
 from rclpy.task import Future
 
+from lqbr_control.control.job import Job
 from lqbr_control.control.motion import Motion
 from lqbr_control.control.report import Mode
+from lqbr_control.control.trajectory import Trajectory
 from lqbr_control.errors import LqbrError
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.ros import topics
 from lqbr_control.ros.node import LqbrNode
+from lqbr_control.ros.trajectory_message import waypoints_of
 
 if TYPE_CHECKING:
     from lqbr_control.ros.goals import GoalInputs
@@ -34,6 +37,7 @@ class TrajectoryAction:
     def __init__(self, node: LqbrNode, inputs: "GoalInputs") -> None:
         self._node, self._inputs, self._planner = node, inputs, inputs.planner
         self._run: _Run | None = None
+        self._prepared: dict[int, Trajectory] = {}  # of accepted goals, until they are executed
         server = ActionServer(
             node,
             FollowJointTrajectory,
@@ -46,17 +50,24 @@ class TrajectoryAction:
         node.on_stop(lambda: self._finish("abort", Result.INVALID_GOAL, "The server is stopping."))
         node.every(CHECK_PERIOD, self._check)
 
-    def _on_goal(self, goal: Any) -> GoalResponse:
+    async def _on_goal(self, goal: Any) -> GoalResponse:
         try:
-            self._inputs.motion_of(goal.trajectory)
+            job = self._planner.within_one_arming(self._prepare(goal.trajectory))
+            self._prepared[id(goal)] = await self._inputs.run(job)
         except LqbrError as error:
             self._node.get_logger().error(f"Goal refused: {error}")
             return GoalResponse.REJECT
         return GoalResponse.ACCEPT
 
+    def _prepare(self, message: Any) -> Job[Trajectory]:
+        trajectory = yield from self._planner.prepare((yield from waypoints_of(message)))
+        self._inputs.splice(trajectory, topics.seconds(message.header.stamp))
+        return trajectory
+
     async def _execute(self, handle: Any) -> Any:
+        stamp = topics.seconds(handle.request.trajectory.header.stamp)
         try:
-            motion = self._inputs.motion_of(handle.request.trajectory)
+            motion = self._inputs.splice(self._prepared.pop(id(handle.request)), stamp)
         except LqbrError as error:
             handle.abort()
             return Result(error_code=Result.INVALID_GOAL, error_string=str(error))

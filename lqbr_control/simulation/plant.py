@@ -99,7 +99,9 @@ class SimulatedPlant:
         self._outside = self._push * toggled(own.push_times, time)
         before, self._mishap = self._mishap, toggled(own.mishap_times, time)
         if self._mishap and not before:
-            self.contact.begin(time, self.position if self.ticks else own.start_position(self.robot))
+            self.contact.begin(
+                time, self.position if self.ticks else own.start_position(self.robot)
+            )
         self._drive_fault, self.contact.force = own.drive_fault if self._mishap else "none", 0.0
 
     def _efforts(self) -> np.ndarray | None:

@@ -3,7 +3,7 @@
 from lqbr_control.config import schema
 from lqbr_control.config.files import load_config, load_robot
 from lqbr_control.config.locations import find_config
-from lqbr_control.simulation.lockstep import Lockstep
+from lqbr_control.workflows.lockstep import Lockstep
 
 # The acrobot with both joints driven is an arm of two links in a vertical plane.
 TWO_LINKS = {
@@ -33,7 +33,3 @@ def configured(name, changes):
 
 def two_links(changes):
     return Lockstep(*configured("acrobot", TWO_LINKS | changes))
-
-
-def retuned(loop, changes):
-    loop.planner.retune(schema.changed(loop.planner.settings, changes))

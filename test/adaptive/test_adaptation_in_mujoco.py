@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from adaptive_cases import WEIGHING, retuned, two_links
+from adaptive_cases import WEIGHING, two_links
 
 from benchmarks import encoders, payload, swing_up
 from lqbr_control.config import schema
-from lqbr_control.simulation.lockstep import Lockstep
+from lqbr_control.workflows.lockstep import Lockstep
 
 
 def test_the_arm_weighs_its_payload_tracks_as_if_told_and_survives_the_drop():
@@ -74,9 +74,9 @@ def test_one_wild_reading_changes_nothing():
 def test_estimates_reach_the_controller_and_can_be_frozen_saved_and_reset():
     loop = two_links(WEIGHING | {"simulation.payload_times": [0, 1.0]})
     loop.run(0.8)
-    retuned(loop, {"adaptation.frozen": True})
+    loop.control.set({"adaptation.frozen": True})
     loop.run(0.7)
-    saved = schema.changed(loop.scenario, loop.planner.estimated_settings())
+    saved = schema.changed(loop.control.config, loop.planner.estimated_settings())
     assert saved.robot.payload_mass == pytest.approx(1.0, rel=0.02)
     place = loop.plant.robot.dynamics.parameters.span("payload_mass")
     assert loop.estimator.parameters[place] == saved.robot.payload_mass

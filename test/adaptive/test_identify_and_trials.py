@@ -9,7 +9,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from lqbr_control.cli.main import main
 from lqbr_control.config.recording import Recording
-from lqbr_control.simulation.trials import run_trials
+from lqbr_control.workflows.trials import run_trials
 
 NAME = "cartpole_uncertain"
 

@@ -4,7 +4,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from adaptive_cases import TWO_LINKS, WEIGHING, configured, retuned, two_links
+from adaptive_cases import TWO_LINKS, WEIGHING, configured, two_links
 
 from lqbr_control.control.motion import Motion
 from lqbr_control.control.planner import Planner
@@ -36,7 +36,7 @@ def test_a_stationary_policy_adapts_and_settles(policy):
 def test_a_reoptimized_linear_gain_follows_the_weights():
     loop, gains = two_links(BRISK | {"policy.structure": "linear"}), []
     for weight in (100, 900):
-        retuned(loop, {"cost.position": weight})
+        loop.control.set({"cost.position": weight})
         loop.run(1.5)
         gains.append(loop.controller.plan.blocks[0, 6:])
         regulator = loop.controller.plan.fallback[6:]
@@ -97,7 +97,7 @@ def test_the_plan_keeps_an_effort_rate_and_names_what_it_breaks():
     loop.run(0.5)
     assert loop.planner.violation == ("", 0.0)
     speed = abs(loop.plant.velocity[0])
-    retuned(loop, {"limits.velocity": [0.5, 40]})
+    loop.control.set({"limits.velocity": [0.5, 40]})
     name, amount = loop.planner.violation
     assert name == "shoulder velocity" and amount == pytest.approx(speed - 0.5, abs=0.3)
 
@@ -126,9 +126,9 @@ def test_weights_that_delay_would_unsettle_are_refused_whole(structure):
     loop.run(0.5)
     before = loop.planner.settings
     with pytest.raises(ConfigError, match=r"fails in simulation.*8 ms of delay"):
-        retuned(loop, {"cost.position": 1e6, "cost.effort": 1e-8, "goal.position": [2.0, 0.0]})
+        loop.control.set({"cost.position": 1e6, "cost.effort": 1e-8, "goal.position": [2.0, 0.0]})
     assert loop.planner.settings is before
-    retuned(loop, {"cost.position": 150, "mpc.horizon": 20})
+    loop.control.set({"cost.position": 150, "mpc.horizon": 20})
     assert loop.run(2.5).settled
 
 

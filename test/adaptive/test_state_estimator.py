@@ -3,14 +3,15 @@ import pytest
 from adaptive_cases import two_links
 
 from lqbr_control.control.plan import PlanFormat
-from lqbr_control.control.report import HEADER
+from lqbr_control.control.report import Report
 from lqbr_control.errors import PlanError
 
 
 def errors_from_truth(loop, ticks_ahead):
     tracks = loop.record()
     loop.run(1.2)
-    estimates, truth = tracks["reports"].rows()[:, HEADER : HEADER + 4], tracks["truth"].rows()
+    state = Report(loop.plant.robot).columns["state"]
+    estimates, truth = tracks["reports"].rows()[:, state], tracks["truth"].rows()
     return np.abs(estimates[200:1000] - truth[200 + ticks_ahead : 1000 + ticks_ahead, 1:5]).max(0)
 
 
@@ -37,14 +38,14 @@ def test_uneven_and_overtaken_stamps_give_the_true_velocity():
         times[[index, index + 1]] = times[[index + 1, index]]
     for time in times:
         estimator.update(time, ["shoulder", "elbow"], [0.7 * time, -0.2 * time])
-    np.testing.assert_allclose(estimator.estimate[2:4], [0.7, -0.2], atol=1e-6)
+    np.testing.assert_allclose(estimator.estimate.velocity, [0.7, -0.2], atol=1e-6)
     assert estimator.health["rejected"] == 28 and estimator.health["restarts"] == 0
 
 
 def test_unfiltered_positions_are_the_readings():
     loop = two_links({"estimator.filter_positions": False, "simulation.resolution": 0.001})
     loop.run(0.3)
-    counts = loop.estimator.estimate[:2] / 0.001
+    counts = loop.estimator.estimate.position / 0.001
     assert counts == pytest.approx(np.round(counts), abs=1e-6)
 
 

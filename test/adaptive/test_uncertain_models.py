@@ -8,8 +8,8 @@ from lqbr_control.costs.tracking import tracking_cost
 from lqbr_control.errors import LqbrError
 from lqbr_control.optimize.trajectory.optimizer import TrajectoryOptimizer
 from lqbr_control.optimize.trajectory.robust import RobustOptimizer
-from lqbr_control.simulation.lockstep import Lockstep
 from lqbr_control.simulation.mujoco_plant import MujocoPlant
+from lqbr_control.workflows.lockstep import Lockstep
 
 
 def test_the_model_matches_mujoco_with_a_payload_and_scaled_links():

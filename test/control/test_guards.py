@@ -5,12 +5,12 @@ import dataclasses
 import numpy as np
 import pytest
 from support.robots import UR10
-from support.scenarios import armed_arm, bundled, configured, moving_arm, retune, trace
+from support.scenarios import armed_arm, bundled, configured, moving_arm, trace
 
 from lqbr_control.control.plan import PlanFormat
 from lqbr_control.control.report import Mode
 from lqbr_control.errors import ConfigError, PlanError
-from lqbr_control.simulation.lockstep import Lockstep
+from lqbr_control.workflows.lockstep import Lockstep
 
 either_drive = pytest.mark.parametrize("adds_gravity", [False, True])
 
@@ -25,13 +25,13 @@ def assert_stops_and_stays(loop, within=0.1):
 
 def test_nothing_is_sent_until_armed_and_each_obstacle_is_named():
     loop = Lockstep(*configured("arm", {"robot.adds_gravity": None}), hardware=True)
-    controller, loop.planning = loop.controller, False
+    controller, loop.planning.enabled = loop.controller, False
     assert "robot.adds_gravity" in controller.arm(0.0)
     controller.retune(bundled("arm")[1])
     assert "no fresh state" in controller.arm(0.0)
     loop.run(0.1)
     assert "no valid plan" in controller.arm(loop.plant.time)
-    loop.planning = True
+    loop.planning.enabled = True
     loop.run(0.1)
     assert "no fresh state" in controller.arm(loop.plant.time + 1)
     assert "no fresh state" in controller.arm(loop.plant.time - 1)  # a negative age
@@ -56,7 +56,7 @@ def test_a_driven_joint_without_an_effort_limit_asks_for_one():
 @either_drive
 def test_arming_holds_the_pose_and_goals_are_approached_slowly(adds_gravity):
     loop = armed_arm({"robot.adds_gravity": adds_gravity})
-    start = np.array(loop.scenario.simulation.start)
+    start = np.array(loop.control.config.simulation.start)
     np.testing.assert_allclose(loop.plant.position, start, atol=0.003)
     loop.planner.go_to(start + 0.2)
     speeds = trace(loop, 0.7, lambda loop: loop.plant.velocity)
@@ -70,10 +70,10 @@ def test_arming_holds_the_pose_and_goals_are_approached_slowly(adds_gravity):
 @either_drive
 def test_lost_plans_hold_the_arm_and_resume_unaided(adds_gravity):
     loop = moving_arm({"robot.adds_gravity": adds_gravity})
-    loop.planning = False
+    loop.planning.enabled = False
     assert_stops_and_stays(loop)
     assert loop.controller.mode is Mode.HOLDING
-    loop.planning = True
+    loop.planning.enabled = True
     assert np.abs(trace(loop, 2.0, lambda loop: loop.plant.velocity)).max() < 0.53
     np.testing.assert_allclose(loop.plant.position, loop.planner.goals.target, atol=0.005)
     assert [fault.split(": ")[1] for fault in loop.judge.faults] == ["the plan expired"]
@@ -82,7 +82,7 @@ def test_lost_plans_hold_the_arm_and_resume_unaided(adds_gravity):
 def test_a_balanced_pole_stays_up_without_plans():
     loop = Lockstep(*configured("cartpole", {"simulation.start": [0.1, 0.1]}))
     loop.run(0.5)
-    loop.planning = False
+    loop.planning.enabled = False
     loop.run(5.0)
     assert loop.controller.mode is Mode.HOLDING
     np.testing.assert_allclose(loop.plant.position, 0, atol=0.01)
@@ -172,7 +172,7 @@ def test_retuning_while_moving_makes_no_step_in_torque():
     loop = moving_arm()
     changes = [{"cost.position": 3000}, {"mpc.horizon": 20}, {"mpc.dt": 0.02}, {"mpc.rate": 50}]
     for change in [*changes, {"limits.effort": 60}, {"estimator.disturbance_bandwidth": 30}]:
-        retune(loop, change)
+        loop.control.set(change)
         commands = trace(loop, 0.1, lambda loop: loop.plant.command)
         assert np.abs(np.diff(commands, axis=0)).max() <= 0.45 + 1e-9
     assert not loop.judge.faults
@@ -181,9 +181,11 @@ def test_retuning_while_moving_makes_no_step_in_torque():
 def test_states_that_arrive_in_a_bunch_share_one_step_of_effort():
     loop = armed_arm()
     controller, now = loop.controller, loop.plant.time
-    before, pushed = controller.report.command.copy(), controller.report.estimate + 0.1
+    before, pushed = controller.report.command.copy(), loop.estimator.estimate
+    pushed.position += 0.1
     for k in range(4):
-        assert controller.update(now + k / 1000, pushed, now + k / 1e6)
+        pushed.time = now + k / 1000
+        assert controller.update(pushed, now + k / 1e6)
     assert 0.44 < np.abs(controller.report.command - before).max() < 0.46
 
 
@@ -192,8 +194,8 @@ def test_messy_messages_give_the_same_torques_as_clean_ones():
         armed_arm({"estimator.use_velocity": False}),
         armed_arm({"estimator.use_velocity": False}),
     )
-    retune(messy, {"estimator.use_velocity": True})
-    retune(clean, {"estimator.use_velocity": False})
+    messy.control.set({"estimator.use_velocity": True})
+    clean.control.set({"estimator.use_velocity": False})
     read = messy.plant.read
 
     def reversed_with_a_gripper():
@@ -227,7 +229,7 @@ def test_plans_that_are_over_or_from_before_a_fault_are_refused_and_late_ones_ar
     assert not controller.receive(dataclasses.replace(plan, start=now - 2, expiry=now - 1))
     assert not controller.receive(dataclasses.replace(plan, start=now + 5, expiry=now + 6))
     assert not controller.receive(dataclasses.replace(plan, epoch=plan.epoch + 1))
-    loop.planning = False
+    loop.planning.enabled = False
     on_time = trace(loop, 0.05, lambda loop: loop.plant.command)
     assert controller.receive(plan)  # 50 ms late, and read at its own stamp
     assert np.abs(trace(loop, 0.01, lambda loop: loop.plant.command) - on_time[-1]).max() < 0.5

@@ -6,12 +6,12 @@ import logging
 
 import numpy as np
 import pytest
-from support.scenarios import armed_arm, configured, retune
+from support.scenarios import armed_arm, configured
 
 from lqbr_control.config.schema import KEYS, changed
 from lqbr_control.control.watchdog import Watchdog
 from lqbr_control.errors import LqbrError
-from lqbr_control.simulation.lockstep import Lockstep
+from lqbr_control.workflows.lockstep import Lockstep
 
 # One joint keeps each run short. It has a frame, an obstacle, noise and a wrong, uncertain model.
 BASE = {
@@ -84,15 +84,15 @@ def behaviour(further, change):
     loop, commands = Lockstep(*configured("pendulum", flat(BASE) | further)), []
     plan, read = loop.planner.plan, loop.plant.read
     if "mpc.time_budget" in change:  # the lockstep loop itself sets no budget, to be repeatable
-        loop.planner.plan = lambda report: plan(report, loop.scenario.mpc.time_budget)
+        loop.planner.plan = lambda report: plan(report, loop.control.config.mpc.time_budget)
     loop.run(0.05)
-    retune(loop, change)
+    loop.control.set(change)
     for tick in range(600):
         if tick == 350:
             with contextlib.suppress(LqbrError):
                 loop.planner.go_to(loop.plant.position - 0.02)
         loop.plant.read = (lambda: None) if 450 <= tick < 460 else read
-        loop.planning = tick < 520
+        loop.planning.enabled = tick < 520
         loop.step()
         commands.append(loop.plant.command.copy())
     return np.array(commands)
@@ -120,7 +120,7 @@ def test_a_live_setting_has_an_effect(key, caplog):
 
 def test_a_new_goal_orientation_turns_the_tool():
     loop = armed_arm({"goal.speed": 2.0})
-    retune(loop, {"goal.frame_orientation": [0, 0.5**0.5, 0, 0.5**0.5]})  # pointing along x
+    loop.control.set({"goal.frame_orientation": [0, 0.5**0.5, 0, 0.5**0.5]})  # pointing along x
     loop.run(2.5)
     rotation = loop.plant.robot.frame_pose("tool", loop.plant.position)[1]
     np.testing.assert_allclose(rotation[:, 2], [1, 0, 0], atol=0.01)
@@ -130,8 +130,8 @@ def test_a_new_goal_orientation_turns_the_tool():
 def test_the_watchdog_takes_over_after_its_timeout_with_the_last_command(timeout):
     loop = armed_arm()
     plant, report = loop.plant, loop.controller.report
-    watchdog = Watchdog(plant.robot, loop.scenario)
-    watchdog.retune(changed(loop.scenario, {"watchdog.timeout": timeout}))
+    watchdog = Watchdog(plant.robot, loop.control.config)
+    watchdog.retune(changed(loop.control.config, {"watchdog.timeout": timeout}))
     for _ in range(100):
         assert not watchdog.update(plant.time, plant.read(), plant.time)
         loop.step()

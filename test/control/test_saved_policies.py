@@ -13,7 +13,7 @@ from support.scenarios import configured
 
 from lqbr_control.cli.main import main
 from lqbr_control.control.report import Mode
-from lqbr_control.simulation.lockstep import Lockstep
+from lqbr_control.workflows.lockstep import Lockstep
 
 NEAR_UPRIGHT = "simulation.start=[0.05, 0.08]"
 

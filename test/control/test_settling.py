@@ -6,9 +6,9 @@ from support.robots import XARM7
 from support.scenarios import bundled, configured, trace
 
 from lqbr_control.cli.main import main
-from lqbr_control.simulation.lockstep import Lockstep
 from lqbr_control.simulation.mujoco_plant import MujocoPlant, build_spec
 from lqbr_control.simulation.viewer import add_shapes
+from lqbr_control.workflows.lockstep import Lockstep
 
 
 def simulate(capsys, *arguments):

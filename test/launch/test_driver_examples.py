@@ -11,7 +11,7 @@ from support.scenarios import configured
 from lqbr_control.config.files import load_config
 from lqbr_control.control.report import Mode
 from lqbr_control.models import drives, urdf
-from lqbr_control.simulation.lockstep import Lockstep
+from lqbr_control.workflows.lockstep import Lockstep
 
 EXAMPLES = Path(__file__).parents[2] / "config/ros2_control"
 

@@ -7,7 +7,7 @@ import numpy as np
 from lqbr_control.config import schema
 from lqbr_control.config.files import load_config, load_robot
 from lqbr_control.config.locations import find_config
-from lqbr_control.simulation.lockstep import Lockstep
+from lqbr_control.workflows.lockstep import Lockstep
 
 FRANKA_TRIP_RATE = 1000.0  # N m/s
 
@@ -27,7 +27,7 @@ def armed_arm(values=None):
     values = {"simulation.trip_rate": FRANKA_TRIP_RATE, **(values or {})}
     loop = Lockstep(*configured("arm", values), hardware=True)
     loop.run(0.05)
-    assert loop.controller.arm(loop.plant.time) is None
+    loop.control.arm()
     loop.run(0.6)
     return loop
 
@@ -39,12 +39,6 @@ def moving_arm(values=None):
     loop.run(0.75)
     np.testing.assert_allclose(loop.plant.velocity, 0.5, atol=0.03)
     return loop
-
-
-def retune(loop, values):
-    loop.scenario = schema.changed(loop.scenario, values)
-    for part in (loop.planner, loop.controller, loop.estimator):
-        part.retune(loop.scenario)
 
 
 def trace(loop, seconds, signal):

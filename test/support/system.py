@@ -4,7 +4,6 @@ import os
 import signal
 import threading
 import time
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -25,11 +24,6 @@ from lqbr_control.ros import dds, supervisor, topics
 from lqbr_control.ros.processes import SIMULATED_CLOCK, Process, processes
 
 EVERYTHING = QoSProfile(depth=2000, reliability=ReliabilityPolicy.BEST_EFFORT)
-PROFILE = str(Path(__file__).with_name("udp_only.xml"))
-UDP_ONLY = {  # the profile itself keeps discovery on localhost
-    "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
-    **dict.fromkeys(dds.PROFILE_VARIABLES, PROFILE),
-}
 GIVE_UP = 90.0  # s; only so that a hang ends
 
 
@@ -55,6 +49,7 @@ class System:
             self.start(name)
         self._context = rclpy.Context()
         with mock.patch.dict(os.environ, self._environment, clear=True):
+            dds.use_our_profile()
             rclpy.init(
                 args=[], context=self._context, signal_handler_options=SignalHandlerOptions.NO
             )
@@ -116,11 +111,11 @@ class System:
         decoded = lambda raw: callback(topics.decode(raw))  # noqa: E731
         self.node.create_subscription(Float64MultiArray, topic, decoded, EVERYTHING, raw=True)
 
-    def start(self, name, *options):
+    def start(self, name, *options, environment=None):
         command = self.commands[name]
-        transport = {} if "ROS_STATIC_PEERS" in self._environment else UDP_ONLY
         self.children[name] = supervisor.spawn(
-            Process(name, [*command[:4], *options, *command[4:]]), self._environment | transport
+            Process(name, [*command[:4], *options, *command[4:]]),
+            self._environment | (environment or {}),
         )
 
     @property

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from lqbr_control.cli.checks.finding import Finding
 from lqbr_control.config.config import Config
 from lqbr_control.models.robot import Robot
-from lqbr_control.simulation.lockstep import Lockstep
+from lqbr_control.workflows.lockstep import Lockstep
 
 SAMPLES = 15
 BUSY_SHARE = 0.5  # of a period; messages and the scheduler need the rest
@@ -16,9 +16,10 @@ BUSY_SHARE = 0.5  # of a period; messages and the scheduler need the rest
 def check_rates(robot: Robot, config: Config) -> Iterator[Finding]:
     loop = Lockstep(robot, config)
     loop.run(max(3 / config.mpc.rate, 0.03))
-    plan = _seconds(lambda: loop.planner.plan(loop.controller.report))
-    yield judge_rate("A plan", plan, "mpc.rate", config.mpc.rate, " or mpc.horizon")
-    loop.planning = False
+    if not config.policy.file:
+        plan = _seconds(lambda: loop.planner.plan(loop.controller.report))
+        yield judge_rate("A plan", plan, "mpc.rate", config.mpc.rate, " or mpc.horizon")
+        loop.planning.enabled = False
     tick = _seconds(loop.step)  # with the simulator, which stands in for the messages
     yield judge_rate("A command", tick, "controller.rate", config.controller.rate)
 

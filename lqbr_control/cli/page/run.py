@@ -115,7 +115,9 @@ def _efforts(s: Signals) -> Iterator[str]:
 
 def _estimates(s: Signals) -> Iterator[str]:
     for i, name in enumerate(s.robot.joint_names):
-        series = [Series("", s.report_time, s.disturbance[:, i])]
+        series = [Series("model error", s.report_time, s.disturbance[:, i])]
+        if s.outside[:, i].any():
+            series.append(Series("outside", s.report_time, s.outside[:, i]))
         yield chart(f"{name}: unknown effort ({_effort_unit(s, i)})", TIME, series, timed=True)
     parameters, rows = s.robot.dynamics.parameters, s.plans[:, 1 + 2 * s.robot.nq :]
     for name in parameters if len(rows) else ():

@@ -17,28 +17,28 @@ class Signals:
     def __init__(self, recording: Recording) -> None:
         self.config, self.robot = config, robot = recording.config, recording.robot()
         self.limits, nq = Limits.of(robot, config.limits), robot.nq
-        layout = Report(robot)
-        layout.numbers[:] = np.arange(len(layout.numbers))  # each view then holds its own columns
+        columns = Report(robot).columns
         reports = recording.tracks["reports"]
         if not len(reports):
             raise ConfigError("The recording is empty: the controller had no state to report.")
         origin = reports[0, 0] if reports[0, 0] > WALL_CLOCK else 0.0
 
-        def track(name: str, columns: int) -> np.ndarray:
-            rows = recording.tracks.get(name, np.zeros((0, columns)))
-            if rows.shape[1] < columns:
+        def track(name: str, width: int) -> np.ndarray:
+            rows = recording.tracks.get(name, np.zeros((0, width)))
+            if rows.shape[1] < width:
                 raise ConfigError(f"The recording's {name} do not fit its robot.")
-            return rows[:, :columns] - origin * (np.arange(columns) == 0)
+            return rows[:, :width] - origin * (np.arange(width) == 0)
 
-        self.report_time, self.mode = reports[:, 0] - origin, reports[:, 1]
-        self.disturbance = reports[:, layout.disturbance.astype(int)]
+        self.report_time, self.mode = reports[:, 0] - origin, reports[:, columns["mode"].start]
+        self.disturbance = reports[:, columns["disturbance"]]
+        self.outside = reports[:, columns["outside"]]
         self.solves = track("solves", 5)
         self.plans = track("plans", 1 + 2 * nq + len(robot.dynamics.parameters))
         truth = track("truth", 1 + 2 * nq + robot.nu)
         self.simulated = bool(len(truth))
         if not self.simulated:
-            own = reports[:, np.append(layout.state, layout.applied).astype(int)]
-            truth = np.column_stack([self.report_time, own])
+            own = (reports[:, columns[name]] for name in ("state", "applied"))
+            truth = np.column_stack([self.report_time, *own])
         self.time = truth[:, 0]
         self.q, self.v, self.effort = np.split(truth[:, 1:], [nq, 2 * nq], axis=1)
         # On hardware, goals arrive by topic: the configured one says nothing about the run.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lqbr_control.config.locations import resolve_path
-from lqbr_control.config.starter import scaling
+from lqbr_control.config.starter import safety, scaling
 from lqbr_control.config.starter.draft import Draft
 from lqbr_control.config.starter.joints import choose_joints
 from lqbr_control.models import urdf
@@ -32,6 +32,8 @@ def first_draft(
         "itself, as Franka, UR and KUKA LBR do, and false if it applies the plain torque.",
     )
     scaling.fill_effort_limits(draft, draft.config().robot.build(description))
+    safety.guess_rotors(draft, draft.config().robot.build(description))
+    safety.state_fallback(draft, draft.config().robot.build(description))
     robot = draft.config().robot.build(description)
     scaling.scale(draft, robot)
     return draft, robot

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lqbr_control.config.config import Config
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.robot import Robot
 from lqbr_control.models.uncertainty import Uncertainty
 from lqbr_control.simulation.judge import Verdict
-from lqbr_control.simulation.lockstep import Lockstep
-from lqbr_control.simulation.settings import Scenario
+from lqbr_control.workflows.lockstep import Lockstep
 
 MAX_TRIALS = 100_000
 
@@ -25,17 +25,17 @@ class Trial(NamedTuple):
     verdict: Verdict
 
 
-def draw_plants(robot: Robot, scenario: Scenario, count: int) -> list[dict[str, Any]]:
+def draw_plants(robot: Robot, config: Config, count: int) -> list[dict[str, Any]]:
     """Uniform in every range, each with its own noise. A larger count extends the same list."""
     if not 1 <= count <= MAX_TRIALS:
         raise ConfigError(f"There must be 1 to {MAX_TRIALS} trials, not {count}.")
-    uncertainty = Uncertainty(robot, scenario.uncertain)
+    uncertainty = Uncertainty(robot, config.uncertain)
     if not len(uncertainty):
         raise ConfigError(
             "Trials draw robots from the uncertain ranges, and there are none: "
             "give one, such as uncertain.friction: [0, 1]."
         )
-    random, plants = np.random.default_rng(scenario.simulation.seed), []
+    random, plants = np.random.default_rng(config.simulation.seed), []
     for _ in range(count):
         values = uncertainty.settings(uncertainty.at(random.random(len(uncertainty))))
         plant: dict[str, Any] = {k: tuple(np.ravel(v).tolist()) for k, v in values.items()}
@@ -43,14 +43,14 @@ def draw_plants(robot: Robot, scenario: Scenario, count: int) -> list[dict[str, 
     return plants
 
 
-def with_plant(scenario: Scenario, plant: dict[str, Any]) -> Scenario:
-    return replace(scenario, simulation=replace(scenario.simulation, **plant))
+def with_plant(config: Config, plant: dict[str, Any]) -> Config:
+    return replace(config, simulation=replace(config.simulation, **plant))
 
 
-def run_trials(robot: Robot, scenario: Scenario, count: int, jobs: int = 0) -> Iterator[Trial]:
+def run_trials(robot: Robot, config: Config, count: int, jobs: int = 0) -> Iterator[Trial]:
     """In order, on `jobs` processes; 0 takes every core. The results do not depend on it."""
-    first, *rest = draw_plants(robot, scenario, count)
-    run = partial(_run, robot.source, scenario)
+    first, *rest = draw_plants(robot, config, count)
+    run = partial(_run, robot.source, config)
     yield run(first)  # here, so that bad settings are refused and the kernels compiled just once
     jobs = min(jobs or len(os.sched_getaffinity(0)), len(rest))
     if jobs <= 1:
@@ -63,6 +63,6 @@ def run_trials(robot: Robot, scenario: Scenario, count: int, jobs: int = 0) -> I
         pool.shutdown(cancel_futures=True)
 
 
-def _run(description: str, scenario: Scenario, plant: dict[str, Any]) -> Trial:
-    robot = scenario.robot.build(description)
-    return Trial(plant, Lockstep(robot, with_plant(scenario, plant)).run())
+def _run(description: str, config: Config, plant: dict[str, Any]) -> Trial:
+    robot = config.robot.build(description)
+    return Trial(plant, Lockstep(robot, with_plant(config, plant)).run())

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from lqbr_control.control.controller import Controller
 from lqbr_control.control.structures import build_structure
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies.policy import Policy, Structure
@@ -17,6 +18,11 @@ def controller_policy(robot: Robot, scenario: Scenario) -> Policy | Structure:
     if scenario.policy.file:
         return load_policy(scenario.policy.file, robot)
     return build_structure(robot, scenario)
+
+
+def build_controller(robot: Robot, scenario: Scenario, simulated: bool) -> Controller:
+    speed = scenario.simulation.goal_speed if simulated else None
+    return Controller(robot, scenario, controller_policy(robot, scenario), speed)
 
 
 def build_planner(robot: Robot, scenario: Scenario, simulated: bool) -> "Planner":

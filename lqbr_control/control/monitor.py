@@ -1,0 +1,141 @@
+"""Asks at every tick whether the commands and the motion agree with the model.
+
+These are expressions in the control law's kernel. `diagnosis.py` puts their answers into words.
+The effort that the model does not explain is
+
+    r = M(q) a + c(q, v) + g(q) + drag(v) - S gain u,      a = (v - previous v) / dt,
+
+where u is the effort applied since the last tick. Every signal passes the same low-pass filter.
+"""
+
+from typing import NamedTuple
+
+import casadi as ca
+
+from lqbr_control.control.model_error import Bounds, Filtered, model_error_bounds
+from lqbr_control.control.signals import clip, low_pass
+from lqbr_control.kernels.recurrence import Recurrence
+from lqbr_control.models.plant import difference
+from lqbr_control.models.robot import Robot
+
+BANDWIDTH = 80.0  # rad/s, of each of the filter's two poles
+# An outside effort of this share of its limit is a fault too, if it lasts for about 1 / this [s].
+LASTING_SHARE, LASTING_BANDWIDTH = 0.25, 3.0
+# A joint runs away from its command if, over about 1 / this [s], the two are correlated this
+# negatively, and it has gained this speed [rad/s].
+REVERSAL_BANDWIDTH, REVERSAL_CORRELATION, REVERSAL_SPEED = 20.0, 0.93, 0.15
+# It shakes if its acceleration swings past this [rad/s^2] so many times in about 1 / this [s].
+SHAKING_ACCELERATION, SHAKING_SWINGS, SHAKING_BANDWIDTH = 15.0, 6.0, 2.0
+STILL = 0.001  # rad or m, beyond the readings' noise
+
+
+class Observations(NamedTuple):
+    """A row a joint."""
+
+    unexplained: ca.SX  # r
+    bounds: Bounds
+    outside: ca.SX  # the part of r beyond the bounds
+    touched: ca.SX  # whether that is over its limit
+    reversed: ca.SX
+    shaking: ca.SX
+
+
+class _Filter:
+    """The states of the monitor's signals. A joint that is not `watched` forgets its past."""
+
+    def __init__(self, kernel: Recurrence, dt: ca.SX, watched: ca.SX) -> None:
+        self.kernel, self.dt, self.watched = kernel, dt, watched
+
+    def once(self, name: str, value: ca.SX, bandwidth: float) -> ca.SX:
+        filtered = low_pass(self.kernel.state(name, value.numel()), value, bandwidth, self.dt)
+        return self.kernel.advance(name, ca.if_else(self.watched, filtered, 0))
+
+    def twice(self, name: str, value: ca.SX) -> ca.SX:
+        return self.once(name, self.once(f"rough_{name}", value, BANDWIDTH), BANDWIDTH)
+
+
+def observe(
+    kernel: Recurrence, robot: Robot, frame: str, dt: ca.SX, watched: ca.SX, efforts: ca.SX
+) -> Observations:
+    """`efforts` has two columns: the last command, without and with the drive's gravity."""
+    d, nq, filters = robot.dynamics, robot.nq, _Filter(kernel, dt, watched)
+    command, applied = ca.horzsplit(d.selection @ ca.diag(d.parameters["actuator_gain"]) @ efforts)
+    # The first velocity after a gap says nothing of the acceleration.
+    continuous = watched * kernel.state("was_watched", nq)
+    a = ca.if_else(continuous, (d.v - kernel.state("last_velocity", nq)) / dt, 0)
+    kernel.advance("was_watched", watched)
+    kernel.advance("last_velocity", d.v)
+
+    zero = ca.SX.zeros(nq)
+    inertial = d.tree.inverse_dynamics(d.q, d.v, a, robot.gravity)
+    inertial -= d.tree.inverse_dynamics(d.q, zero, zero, robot.gravity)
+    r = kernel.output("unexplained", filters.twice("unexplained", d.load(d.q, d.v, a) - applied))
+    motion = Filtered(
+        kernel.output("acceleration", filters.twice("acceleration", a)),
+        filters.twice("inertial", inertial),
+        kernel.output("filtered_applied", filters.twice("filtered_applied", ca.densify(applied))),
+    )
+    # How far the filters have risen since they were started, from 0 to 1.
+    kernel.output("risen", filters.twice("risen", ca.SX.ones(nq)))
+
+    bounds = model_error_bounds(kernel, robot, frame, motion)
+    outside = r - clip(r, bounds.lower, bounds.upper)
+    lasting = filters.once("lasting_outside", outside, LASTING_BANDWIDTH) / LASTING_SHARE
+    # A swing's brief errors are large, and its joints are only checked for being stuck.
+    worst = ca.fmax(ca.fabs(lasting), ca.fabs(outside) * ca.DM(~robot.unguarded))
+    sent = filters.twice("filtered_command", ca.densify(command))
+    return Observations(
+        r,
+        bounds,
+        outside,
+        touched=kernel.output("outside_share", worst / ca.fmax(bounds.outside, 1e-12)) > 1,
+        reversed=kernel.output("runs_away", _runs_away(filters, sent, sent + r, d.v)),
+        shaking=kernel.output("shaking", _shakes(filters, motion.acceleration)),
+    )
+
+
+def _runs_away(filters: _Filter, sent: ca.SX, delivered: ca.SX, v: ca.SX) -> ca.SX:
+    """Whether the effort that acts mirrors the command, in sign, in size and in its changes.
+
+    A push acts against the command too, but comes first, and falls off as the command grows.
+    """
+
+    def mean(name: str, value: ca.SX) -> ca.SX:
+        return filters.once(name, value, REVERSAL_BANDWIDTH)
+
+    x, y = sent - mean("mean_sent", sent), delivered - mean("mean_delivered", delivered)
+    xx, xy, yy = mean("sent_variance", x * x), mean("covariance", x * y), mean("variance", y * y)
+    mirrored = (xy < -REVERSAL_CORRELATION * ca.sqrt(xx * yy)) * (yy < 2 * xx)
+    opposed = (sent * delivered < 0) * (ca.fabs(delivered) < 1.5 * ca.fabs(sent))
+    growing = (x * sent > 0) * (y * delivered > 0)
+    return mirrored * opposed * growing * (ca.sign(delivered) * v > REVERSAL_SPEED)
+
+
+def _shakes(filters: _Filter, acceleration: ca.SX) -> ca.SX:
+    kernel, nq = filters.kernel, acceleration.numel()
+    side = kernel.state("swing_side", nq)
+    large = ca.fabs(acceleration) > SHAKING_ACCELERATION
+    swung = kernel.advance("swing_side", ca.if_else(large, ca.sign(acceleration), side)) != side
+    swings = low_pass(kernel.state("swings", nq), 0, SHAKING_BANDWIDTH, filters.dt) + swung
+    shaking = swings > SHAKING_SWINGS
+    kernel.advance("swings", ca.if_else(shaking, 0, swings))
+    return shaking
+
+
+def watch_stillness(kernel: Recurrence, robot: Robot, dt: ca.SX) -> ca.SX:
+    """Give out for how long the driven joints have stood. Return the way that each joint last
+    moved, from -1 to 1.
+    """
+    q, nq = robot.dynamics.q, robot.nq
+    reach = STILL + 6 * kernel.input("position_noise", nq)
+    rest, trailing = kernel.state("rest_position", nq), kernel.state("trailing_position", nq)
+    away = ca.fabs(difference(q, rest, robot.wraps)) > reach
+    moved = ca.mmax(away[robot.actuated.tolist()])
+    kernel.advance("rest_position", ca.if_else(moved, q, rest))
+    still_for = ca.if_else(moved, 0, kernel.state("still_for") + dt)
+    kernel.output("still_for", kernel.advance("still_for", still_for))
+    started = kernel.state("trailing_started")
+    kernel.advance("trailing_started", ca.SX(1))
+    lead = started * clip(difference(q, trailing, robot.wraps), -reach, reach)
+    kernel.advance("trailing_position", q - lead)
+    return lead / reach

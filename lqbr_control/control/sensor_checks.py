@@ -1,0 +1,104 @@
+"""Which readings the Kalman filter may believe, as expressions in its kernel."""
+
+from typing import NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from lqbr_control.control.signals import low_pass
+from lqbr_control.kernels.recurrence import Recurrence
+from lqbr_control.models.plant import difference
+
+LARGEST_POSITION, LARGEST_VELOCITY = 1e9, 100.0
+# A position has jumped if it misses its prediction by more than a distance [rad or m], and what an
+# unforeseen speed [rad/s] covers in the time between readings and their stamps' jitter [s].
+JUMP, UNFORESEEN_SPEED, JITTER = 0.02, 5.0, 0.002
+MOVING = 0.02  # rad/s or m/s; some drives report a little less than this at rest
+LIVELY = 20  # readings in a row that all moved, after which no robot stops dead by itself
+COARSEST_COUNT = 0.01  # rad or m: assumed of an encoder until it shows a finer one
+# Velocities are compared with positions over about 1 / this [s]. They may differ by half of the
+# motion, since drivers filter them, and by this much [rad or m] besides.
+COMPARISON_BANDWIDTH, COMPARISON_FLOOR = 10.0, 0.002
+
+
+class Reading(NamedTuple):
+    """A row a joint; NaN stands for what the message lacked."""
+
+    position: ca.SX
+    velocity: ca.SX
+    position_noise: ca.SX
+    dt: ca.SX  # since the last reading
+
+
+def check_readings(
+    kernel: Recurrence, reading: Reading, expected: tuple[ca.SX, ca.SX], wraps: np.ndarray
+) -> tuple[ca.SX, ca.SX]:
+    """Which positions and which velocities are usable, given the (q, v) that the filter expects."""
+    nq, (q, v) = len(wraps), expected
+    given = kernel.output("given", ca.fabs(reading.position) < LARGEST_POSITION)
+    reach = JUMP + 10 * reading.position_noise
+    reach += (ca.fabs(v) + UNFORESEEN_SPEED) * (reading.dt + JITTER)
+    near = given * (ca.fabs(difference(reading.position, q, wraps)) < reach)
+
+    last = kernel.state("last_position", nq)
+    step = ca.if_else(near, difference(reading.position, last, wraps), 0)
+    kernel.advance("last_position", ca.if_else(near, reading.position, last))
+    count = kernel.state("count", nq, COARSEST_COUNT)  # the least step seen: the resolution
+    kernel.advance("count", ca.if_else(step != 0, ca.fmin(count, ca.fabs(step)), count))
+    resolution = 3 * count + 6 * reading.position_noise
+
+    wrong_velocity = kernel.state("wrong_velocity", nq)
+    has_velocity = (ca.fabs(reading.velocity) < LARGEST_VELOCITY) * (1 - wrong_velocity)
+    has_velocity *= kernel.input("use_velocity")
+    changed = given * (reading.position != last)
+    frozen = _frozen(kernel, reading, (given - changed, changed), step, has_velocity, resolution)
+    seen = near * (1 - frozen)
+    speed = ca.if_else(has_velocity, reading.velocity, v)
+    disagrees = seen * has_velocity * _disagrees(kernel, step, speed, reading.dt, resolution)
+    kernel.advance("wrong_velocity", ca.fmax(wrong_velocity, disagrees))
+    return seen, seen * has_velocity
+
+
+def _frozen(
+    kernel: Recurrence,
+    reading: Reading,
+    news: tuple[ca.SX, ca.SX],
+    step: ca.SX,
+    has_velocity: ca.SX,
+    resolution: ca.SX,
+) -> ca.SX:
+    """A position is frozen once it has been repeated for longer than a few counts would take.
+
+    The speed is the joint's reported one. If every joint repeats at once, just after lively
+    motion, it is also that of the last step. `news` is which positions were repeated, and which
+    changed; one that is missing is neither.
+    """
+    (repeated, changed), nq, dt = news, step.numel(), reading.dt
+    all_repeated = ca.mmin(repeated)
+    streak, pace = kernel.state("streak"), kernel.state("pace", nq)
+    stopped_dead = all_repeated * (streak >= LIVELY)
+    moved = ca.mmax(ca.fabs(step)) > MOVING * dt
+    kernel.advance("streak", ca.if_else(moved, streak + 1, stopped_dead * streak))
+    kernel.advance("pace", ca.if_else(moved, ca.fabs(step) / ca.fmax(dt, 1e-9), pace))
+    reported = ca.if_else(has_velocity, ca.fabs(reading.velocity), 0)
+    says_rest = has_velocity * (reported == 0)
+    speed = ca.fmax(reported * (reported > MOVING), stopped_dead * (1 - says_rest) * pace)
+    unseen = ca.if_else(changed, 0, kernel.state("unseen_travel", nq) + repeated * speed * dt)
+    # If the whole message is an old one, the joints that were at rest are not known either.
+    unseen = ca.if_else(all_repeated * ca.mmax(unseen > resolution), np.inf, unseen)
+    return kernel.output("frozen", kernel.advance("unseen_travel", unseen) > resolution)
+
+
+def _disagrees(
+    kernel: Recurrence, step: ca.SX, speed: ca.SX, dt: ca.SX, resolution: ca.SX
+) -> ca.SX:
+    """Whether the recent travel by the positions differs from that by the velocities."""
+
+    def faded(name: str) -> ca.SX:
+        return low_pass(kernel.state(name, step.numel()), 0, COMPARISON_BANDWIDTH, dt)
+
+    by_position = kernel.advance("travel_by_position", faded("travel_by_position") + step)
+    by_velocity = kernel.advance("travel_by_velocity", faded("travel_by_velocity") + speed * dt)
+    larger = ca.fmax(ca.fabs(by_position), ca.fabs(by_velocity))
+    motion = kernel.advance("travel_envelope", ca.fmax(faded("travel_envelope"), larger))
+    return ca.fabs(by_position - by_velocity) > motion / 2 + COMPARISON_FLOOR + 2 * resolution

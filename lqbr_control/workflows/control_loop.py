@@ -1,0 +1,259 @@
+"""The whole controller in Python, for a simulator, an environment or an SDK of your own."""
+
+import math
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lqbr_control.config import schema
+from lqbr_control.config.config import Config
+from lqbr_control.config.files import load_config, load_robot, with_paths
+from lqbr_control.config.locations import find_config
+from lqbr_control.control import servo
+from lqbr_control.control.estimator import Estimator
+from lqbr_control.control.report import COMMANDING
+from lqbr_control.control.trajectory import Waypoints
+from lqbr_control.errors import ConfigError
+from lqbr_control.models.robot import Robot
+from lqbr_control.policies.policy import Structure
+from lqbr_control.workflows.assembly import build_controller, build_planner
+
+if TYPE_CHECKING:
+    from lqbr_control.workflows.background import BackgroundPlanning
+    from lqbr_control.workflows.planning import InlinePlanning
+
+MOST_FAULTS = 10_000  # kept; the oldest go first
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """For the drive, in the order of `actuated_names`. None stands for what it does not take."""
+
+    effort: np.ndarray | None
+    position: np.ndarray | None = None
+    velocity: np.ndarray | None = None
+    stiffness: np.ndarray | None = None
+    damping: np.ndarray | None = None
+
+
+class ControlLoop:
+    """The estimator, the controller and the planner that the nodes run, behind one `step`.
+
+    A refusal raises an `LqbrError`, and changes nothing. With `background`, the planner runs in a
+    process of its own, and other threads may call any method while one steps. A `simulated`
+    loop arms itself, and makes for the configured goal.
+    """
+
+    def __init__(
+        self, robot: Robot, config: Config, *, background: bool = False, simulated: bool = False
+    ) -> None:
+        self.robot, self.config, self._background = robot, config, background
+        self.joint_names, self.actuated_names = robot.joint_names, robot.actuated_names
+        self.estimator = Estimator(robot, config)
+        self.controller = build_controller(robot, config, simulated)
+        self.planning: InlinePlanning | BackgroundPlanning | None = None
+        if (structure := self.controller.structure) and not config.policy.file:
+            self.planning = _planning(robot, config, structure, background, simulated)
+        self.reported = False  # whether the last step made a new `controller.report`
+        self._time, self._interval = -math.inf, 1 / config.controller.rate
+        self._faults: list[str] = []
+        self._lock = threading.Lock()  # held for a tick or a change of mode, and never for a plan
+
+    @classmethod
+    def from_config(
+        cls,
+        path: str | Path,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        background: bool = False,
+    ) -> "ControlLoop":
+        """From a configuration file or a bundled one's name, with these dotted keys changed."""
+        config = _changed(load_config(find_config(str(path))), settings or {})
+        return cls(load_robot(config), config, background=background)
+
+    def step(
+        self,
+        time: float,
+        position: ArrayLike | None,
+        velocity: ArrayLike | None = None,
+        effort: ArrayLike | None = None,
+        imu: Any = None,
+    ) -> Command | None:
+        """One tick, at `time` [s]. Readings are in the order of `joint_names`.
+
+        A `position` of None means that no reading came. A fixed base under effort control needs
+        neither `effort` nor `imu`. While the controller is silent, the result is None.
+        """
+        if not math.isfinite(time):
+            raise ConfigError(f"The time must be a finite number of seconds, not {time}.")
+        reading = None if position is None else self._reading(position, velocity)
+        with self._lock:
+            return self._tick(float(time), reading)
+
+    def _tick(self, time: float, reading: servo.Reading | None) -> Command | None:
+        controller, planning = self.controller, self.planning
+        if 0 < time - self._time < math.inf:
+            self._interval = time - self._time
+        self._time = time
+        if planning and (plan := planning.take_plan(time)):
+            controller.receive(plan)
+        reported = reading is not None and servo.tick(
+            self.estimator, controller, time, reading, time
+        )
+        if reported and planning:
+            planning.report(controller.report)
+        self.reported = reported
+        if not reported:
+            controller.supervise(time)
+        # Between two commands, the last one stands.
+        return Command(controller.report.command.copy()) if controller.mode in COMMANDING else None
+
+    @property
+    def mode(self) -> str:
+        return str(self.controller.mode)
+
+    @property
+    def faults(self) -> list[str]:
+        """Every fault's reason so far, after its time."""
+        while self.controller.faults:
+            self._faults.append(str(self.controller.faults.popleft()))
+        del self._faults[:-MOST_FAULTS]
+        return list(self._faults)
+
+    @property
+    def estimates(self) -> dict[str, Any]:
+        """What adaptation has learned, and each joint's model error and outside effort."""
+        report = self.controller.report
+        efforts = {"disturbance": report.disturbance.tolist(), "outside": report.outside.tolist()}
+        return efforts | (self.planning.ask("estimates") if self.planning else {})
+
+    def arm(self) -> None:
+        """Hold the present pose, and take goals."""
+        self._change_mode(lambda: self.controller.arm(self._time))
+
+    def disarm(self) -> None:
+        """Stop the robot and fall silent. Keep calling `step` until it returns None."""
+        self._change_mode(lambda: self.controller.disarm(self._time))
+
+    def emergency_stop(self) -> None:
+        self._change_mode(self.controller.emergency_stop)
+
+    def reset_emergency_stop(self) -> None:
+        self.controller.stopped = False
+
+    def run_policy(self) -> None:
+        """Start the saved policy in `policy.file`."""
+        self._change_mode(self.controller.run_saved_policy)
+
+    def go_to(self, position: ArrayLike) -> None:
+        """Move to these joint positions, at `goal.speed`."""
+        self._ask("go_to", self._joints("The goal", position))
+
+    def go_to_pose(
+        self, position: ArrayLike, orientation: ArrayLike | None = None, frame: str | None = None
+    ) -> None:
+        """Take the link `frame`, by default `goal.frame`, to a pose in the URDF's root link.
+
+        `orientation` is a quaternion x, y, z, w. Without one, any will do.
+        """
+        quaternion = _numbers("The orientation", () if orientation is None else orientation)
+        self._ask("go_to_pose", _numbers("The position", position), quaternion, frame)
+
+    def follow(
+        self,
+        times: ArrayLike,
+        positions: ArrayLike,
+        velocities: ArrayLike | None = None,
+        accelerations: ArrayLike | None = None,
+    ) -> None:
+        """Follow a trajectory, a row a point. `times` [s] count from the next `step`."""
+        waypoints = Waypoints(self.joint_names, times, positions, velocities, accelerations)
+        next_step = self._time + min(self._interval, self.controller.clock.timeout)
+        # In the background the robot runs on during the checks, so it starts when they are done.
+        self._ask("follow", waypoints, None if self._background else next_step)
+
+    def set(self, settings: Mapping[str, Any]) -> None:
+        """Change live settings, by their dotted keys: all of them, or none."""
+        config = _changed(self.config, settings)
+        if structural := schema.structural_changes(self.config, config, settings):
+            raise ConfigError(
+                f"{', '.join(structural)} cannot change live: make a new ControlLoop."
+            )
+        self.controller.check(config)
+        if self.planning:
+            self.planning.ask("retune", config)
+        with self._lock:
+            self.controller.retune(config)
+            self.estimator.retune(config)
+        self.config = config
+
+    def close(self) -> None:
+        """End the background planner. This does not stop the robot: disarm first."""
+        if self.planning:
+            self.planning.close()
+
+    def __enter__(self) -> "ControlLoop":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _ask(self, request: str, *arguments: Any) -> None:
+        if self.planning is None:
+            raise ConfigError("A saved policy has its own goal: unset policy.file to send others.")
+        self.planning.ask(request, *arguments)
+
+    def _change_mode(self, action: Callable[[], str | None]) -> None:
+        """The action may return a reason why not."""
+        with self._lock:
+            if (refusal := action()) is not None:
+                raise ConfigError(refusal)
+            if self.planning and math.isfinite(self.controller.clock.time):
+                self.planning.tell(self.controller.report)
+
+    def _reading(self, position: ArrayLike, velocity: ArrayLike | None) -> servo.Reading:
+        speeds = () if velocity is None else self._joints("The velocity", velocity)
+        return self.joint_names, self._joints("The position", position), speeds
+
+    def _joints(self, what: str, values: ArrayLike) -> np.ndarray:
+        numbers = _numbers(what, values)
+        if numbers.shape != (len(self.joint_names),):
+            raise ConfigError(
+                f"{what} has shape {numbers.shape}: give one number for each of "
+                f"{', '.join(self.joint_names)}."
+            )
+        return numbers
+
+
+def _planning(
+    robot: Robot, config: Config, structure: Structure, background: bool, simulated: bool
+) -> "InlinePlanning | BackgroundPlanning":
+    """Imported here, since a process that only steps has no use for the solver."""
+    if background:
+        from lqbr_control.workflows.background import BackgroundPlanning
+
+        return BackgroundPlanning(robot, config, simulated, structure)
+    from lqbr_control.workflows.planning import InlinePlanning
+
+    return InlinePlanning(build_planner(robot, config, simulated))
+
+
+def _changed(config: Config, settings: Mapping[str, Any]) -> Config:
+    values = {
+        key: value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+        for key, value in settings.items()
+    }
+    values |= {key: str(value) for key, value in values.items() if isinstance(value, Path)}
+    return schema.changed(config, with_paths(values, Path.cwd()))
+
+
+def _numbers(what: str, values: ArrayLike) -> np.ndarray:
+    try:
+        return np.array(values, dtype=float, ndmin=1)
+    except (TypeError, ValueError):
+        raise ConfigError(f"{what} must be numbers, not {values!r:.80}.") from None

@@ -1,0 +1,91 @@
+"""The planner of a ControlLoop, run inside its ticks."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lqbr_control.control.job import Job, at_once, finish
+from lqbr_control.control.plan import Plan
+from lqbr_control.control.planner import Planner
+from lqbr_control.control.report import Report
+from lqbr_control.control.settings import ControlSettings
+from lqbr_control.control.trajectory import Waypoints
+
+
+class Requests:
+    """What a ControlLoop asks of its planner, each as a job."""
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner = planner
+
+    def job(self, request: str, arguments: tuple) -> Job[Any]:
+        """The one of that name."""
+        job = getattr(self, request)(*arguments)
+        is_goal = request not in ("retune", "estimates")
+        return self._planner.within_one_arming(job) if is_goal else job
+
+    def go_to(self, target: np.ndarray) -> Job[None]:
+        return at_once(self._planner.go_to, target)
+
+    def go_to_pose(self, position: ArrayLike, quaternion: ArrayLike, frame: str) -> Job[None]:
+        return self._planner.go_to_pose(position, quaternion, frame)
+
+    def follow(self, waypoints: Waypoints, start: float | None) -> Job[None]:
+        planner = self._planner
+        planner.goals.follow(planner.splice((yield from planner.prepare(waypoints)), start))
+
+    def retune(self, settings: ControlSettings) -> Job[None]:
+        yield from self._planner.check(settings)
+        self._planner.adopt(settings)
+
+    def estimates(self) -> Job[dict[str, Any]]:
+        return at_once(lambda: self._planner.estimates)
+
+
+class InlinePlanning:
+    """Repeatable: a plan reaches the controller one planning period after its state."""
+
+    def __init__(self, planner: Planner) -> None:
+        self.planner, self._requests = planner, Requests(planner)
+        self.enabled = True  # False: as if the policy server had stopped
+        self.on_plan: Callable[[Plan], None] | None = None
+        self._in_flight: Plan | None = None
+        self._last = self._next = -np.inf
+
+    def ask(self, request: str, *arguments: Any) -> Any:
+        return finish(self._requests.job(request, arguments))
+
+    def take_plan(self, time: float) -> Plan | None:
+        if time < self._last:  # the clock was reset
+            self._next = -np.inf
+        self._last = time
+        if time < self._next - 1e-9:
+            return None
+        plan, self._in_flight = self._in_flight, None
+        return plan
+
+    def tell(self, report: Report) -> None:
+        """Of a new mode, between two ticks."""
+        self.planner.observe(report)
+
+    def report(self, report: Report) -> None:
+        if not self.enabled:
+            return
+        self.planner.observe(report)
+        if report.time >= self._next - 1e-9:
+            self.replan(report)
+
+    def replan(self, report: Report) -> None:
+        planner, settings = self.planner, self.planner.settings
+        tick = 1 / settings.controller.rate
+        planner.latency = max(1 / settings.mpc.rate, tick)
+        on_time = report.time - self._next < tick
+        self._next = (self._next if on_time else report.time) + planner.latency
+        self._in_flight = plan = planner.plan(report)
+        if plan is not None and self.on_plan:
+            self.on_plan(plan)
+
+    def close(self) -> None:
+        """There is nothing to end."""
