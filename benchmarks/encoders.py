@@ -8,7 +8,7 @@ from scipy.signal import butter, lfilter
 
 from benchmarks import payload, swing_up
 from lqbr_control.config.files import load_robot
-from lqbr_control.control.report import HEADER
+from lqbr_control.control.report import Report
 from lqbr_control.workflows.lockstep import Lockstep
 
 CUTOFFS = np.geomspace(2, 450, 60)  # Hz
@@ -22,7 +22,9 @@ def velocity_errors(loop: Lockstep, run: Callable[[], object]) -> dict[str, Any]
     nq, period, tracks = loop.plant.robot.nq, loop.plant.period, loop.record()
     run()
     reports, truth = tracks["reports"].rows(), tracks["truth"].rows()[:, 1 + nq : 1 + 2 * nq]
-    measured = reports[:, HEADER : HEADER + nq] + reports[:, -nq:]
+    columns = Report(loop.plant.robot).columns
+    state = reports[:, columns["state"]]
+    measured = state[:, :nq] + reports[:, columns["residual"]]
     differences = np.diff(measured, axis=0, prepend=measured[:1]) / period
 
     def error(velocities: np.ndarray) -> np.ndarray:
@@ -30,7 +32,7 @@ def velocity_errors(loop: Lockstep, run: Callable[[], object]) -> dict[str, Any]
 
     filters = [butter(order, cutoff, fs=1 / period) for order in (1, 2) for cutoff in CUTOFFS]
     best = np.min([error(lfilter(*f, differences, axis=0)) for f in filters], axis=0)
-    ours = error(reports[:, HEADER + nq : HEADER + 2 * nq])
+    ours = error(state[:, nq:])
     return {"ours": ours.tolist(), "low_pass": best.tolist(), "worst_share": max(ours / best)}
 
 

@@ -28,6 +28,7 @@ from lqbr_control.policies.policy import Policy, Structure, structure_of
 from lqbr_control.policies.time_varying import split_blocks
 
 BALANCE_REGION = 0.3  # rad or m from the goal, within which the regulator can take over
+SETTLING_TIME = 0.02  # s that the estimator takes to settle on other readings
 
 
 class Fault(NamedTuple):
@@ -118,6 +119,7 @@ class Controller:
         values = allowances(robot, settings, limits.effort) | {
             "bandwidth": min(own.hold_bandwidth, own.rate / 10),  # or sampling unsettles it
             "spring": self._fallback != "damp",
+            "avoids": bool(settings.constraints.spheres or settings.constraints.half_spaces),
             "most_error": own.tracking_error,
             "position_noise": noise_levels(robot, settings.estimator)["position_noise"],
             "effort_limit": limits.effort,
@@ -159,6 +161,9 @@ class Controller:
             return "State robot.adds_gravity: true if the drive compensates gravity, else false."
         if self.trust.gravity_is_misstated:
             return "The robot has shown robot.adds_gravity to be wrong: correct it, and restart."
+        if (reversed_ := self.trust.reversed > 0).any():
+            joints = listed(robot.actuated_names, reversed_)
+            return f"The motor or the encoder of {joints} is reversed: correct that, and restart."
         if self.stopped:
             return "The emergency stop is latched: reset it first."
         if self.release:
@@ -365,6 +370,7 @@ class Controller:
         for reason in sensor_faults(self.robot, self._sensors, sensors):
             if self.mode in COMMANDING or not blind.any():
                 self._note(reason)
+        self._law.states.watched_for[sensors != self._sensors] = -SETTLING_TIME
         self._sensors[:] = sensors
         if self.mode in COMMANDING and (blind != was_blind).any():
             stopped = Mode.STOPPING if self.release else Mode.FAULT
@@ -374,7 +380,7 @@ class Controller:
         if self._simulated_speed is not None and interval < 0 and not self.stopped:
             self.fall_silent()  # the simulator was reset
             self._arms_itself = True
-        self._law.states.holding[:] = self._law.states.was_watched[:] = 0.0
+        self._law.states.holding[:], self._law.states.watched_for[:] = 0.0, -SETTLING_TIME
         self.fault(f"time jumped by {interval:.3g} s")
         self._lose_control(self.mode, self.source)
 
@@ -414,7 +420,7 @@ class Controller:
             law.forget_efforts()
         law.inputs.driven[0] = report.driven = self.driven = command is not None
         law.states.command[:] = 0.0 if command is None else command
-        report.applied += law.states.command - report.command
+        report.applied += (1 - 2 * self.trust.reversed) * (law.states.command - report.command)
         report.command[:] = law.states.command
 
     def _lose_control(self, mode: Mode, source: Source) -> None:

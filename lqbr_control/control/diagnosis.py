@@ -49,17 +49,19 @@ class Diagnosis:
 
     def begin(self) -> None:
         """On arming, which is the user's word that what was wrong has been mended."""
-        self._trust.reversed[:] = self._trust.softened[:] = 0.0
+        self._trust.softened[:] = 0.0
         self.gravity_time_left, self._next_look = GRAVITY_WINDOW, GRAVITY_WINDOW
 
     def alarm(self) -> str:
         """The likeliest cause of the monitor's alarm: the more particular ones come first."""
         robot, outputs, trust = self._robot, self._law.outputs, self._trust
-        if (runaway := outputs.runs_away[robot.actuated] > trust.reversed).any():
-            trust.reversed[runaway] = 1.0
+        if (runaway := outputs.runs_away[robot.actuated] > 0).any():
+            # If this is wrong, the joint runs away again, and gets its own sign back.
+            trust.reversed[runaway] = 1 - trust.reversed[runaway]
+            self._law.forget_efforts()
             return (
-                f"{listed(robot.actuated_names, runaway)} moves against its command, and now gets "
-                "no feedback: its motor or its encoder is reversed"
+                f"{listed(robot.actuated_names, runaway)} moves against its command, and is now held "
+                "with the other sign: its motor or its encoder is reversed"
             )
         if (shaking := (outputs.shaking * ~robot.unguarded)[robot.actuated] > 0).any():
             trust.softened[shaking] = 1 - SOFTENING * (1 - trust.softened[shaking])

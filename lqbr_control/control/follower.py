@@ -43,6 +43,7 @@ class Follower:
             self._knot = -1
             self._law.inputs.parameters[:] = plan.parameters
             self._law.inputs.reference[:] = plan.reference
+            self._law.inputs.reference_acceleration[:] = plan.acceleration
         return self.plan if self.plan is not None and time <= self.plan.expiry else None
 
     def load(self, plan: Plan, time: float, state: np.ndarray) -> None:

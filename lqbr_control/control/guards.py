@@ -4,9 +4,11 @@ import casadi as ca
 import numpy as np
 
 from lqbr_control.control.limits import LIMIT_SLACK
-from lqbr_control.control.signals import all_finite, clip, limited
+from lqbr_control.control.signals import all_finite, clip, limited, low_pass
 from lqbr_control.kernels.recurrence import Recurrence
 from lqbr_control.models.dynamics import Dynamics
+
+BEARABLE_LAG, FULLY_SLOWED, RECOVERY_BANDWIDTH = 0.008, 0.1, 2.0  # s, a share, and rad/s
 
 
 def driven_inertia(dynamics: Dynamics, mass: ca.SX) -> ca.SX:
@@ -27,6 +29,21 @@ def affordable_bandwidth(most: ca.SX, rate: ca.SX, momentum: ca.SX, offset: ca.S
     """
     moving, away = (ca.mmax(ca.fabs(load) / rate) for load in (momentum, offset))
     return ca.fmin(most, ca.fmin((2 * moving) ** -0.5, (2 * away) ** (-1 / 3)))
+
+
+def rate_limit_recovery(
+    kernel: Recurrence, lag: ca.SX, slowed: ca.SX, allowed: ca.SX, dt: ca.SX
+) -> ca.SX:
+    """How far, from 0 to 1, the effort has to turn from the policy to a law that knows the rate limit.
+
+    A policy that asks for effort faster than it can be given acts late, and a small push then grows
+    into a swing. `lag` [s] is how long the limiter would take to reach the policy's effort. It
+    counts only while the error is large enough to have `slowed` the affordable bandwidth, so that
+    noise alone does nothing.
+    """
+    need = clip((lag - BEARABLE_LAG) / BEARABLE_LAG, 0, 1) * clip(slowed / FULLY_SLOWED, 0, 1)
+    fading = low_pass(kernel.state("recovery"), 0, RECOVERY_BANDWIDTH, dt)
+    return kernel.advance("recovery", ca.if_else(allowed, ca.fmax(need, fading), 0))
 
 
 def position_range(kernel: Recurrence, q: ca.SX, afresh: ca.SX) -> tuple[ca.SX, ca.SX]:

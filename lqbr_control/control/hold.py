@@ -100,7 +100,7 @@ def hold(
     direction: ca.SX,
     dt: ca.SX,
 ) -> HoldEfforts:
-    """`direction` is the way that each joint last moved."""
+    """`direction` is the way that each joint is slipping."""
     d, nq, rows = robot.dynamics, robot.nq, robot.actuated.tolist()
     inputs, blind, q = kernel.inputs, asked.blind[rows], d.q[rows]
     sighted = asked.engaged * (1 - blind)

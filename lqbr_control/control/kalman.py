@@ -14,6 +14,7 @@ from lqbr_control.models.plant import difference
 from lqbr_control.models.robot import Robot
 
 OUTLIER = 8.0  # deviations. The first such reading is left out; a second in a row is believed.
+MISLED_VARIANCES = [1e-4, 1.0, 0.0]  # of (q, v, b), after wrong velocities were believed
 # A covariance is stored as its lower triangle, by columns.
 COVARIANCE_SIZE, POSITION_VARIANCE, VELOCITY_VARIANCE = 6, 0, 3
 
@@ -47,8 +48,8 @@ class KalmanStep(CompiledRecurrence):
 
         noises = kernel.input("position_noise", nq), kernel.input("velocity_noise", nq)
         reading = Reading(kernel.input("position", nq), kernel.input("velocity", nq), noises[0], dt)
-        usable = check_readings(kernel, reading, (ahead_q, ahead_v), robot.wraps)
-        usable = [(1 - lost) * each for each in usable]
+        checked = check_readings(kernel, reading, (ahead_q, ahead_v), robot.wraps)
+        usable = (1 - lost) * checked.position, (1 - lost) * checked.velocity
         errors = difference(reading.position, ahead_q, robot.wraps), reading.velocity - ahead_v
         innovations = [ca.if_else(ok, error, 0) for ok, error in zip(usable, errors, strict=True)]
 
@@ -62,6 +63,7 @@ class KalmanStep(CompiledRecurrence):
         for j in range(nq):
             covariance = ca.tril2symm(ca.SX(ca.Sparsity.lower(3), stored[j]))
             covariance = transition @ covariance @ transition.T + process[j] * drift
+            covariance += checked.misled[j] * ca.diag(MISLED_VARIANCES)
             for i in (0, 1):
                 allowed = OUTLIER**2 * (covariance[i, i] + noises[i][j] ** 2)
                 outlier[j] = ca.fmax(outlier[j], innovations[i][j] ** 2 > allowed)

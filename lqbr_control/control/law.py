@@ -9,7 +9,6 @@ from lqbr_control.control.estimate import Estimate, Sensor
 from lqbr_control.control.signals import all_finite, clip, limited
 from lqbr_control.kernels.recurrence import CompiledRecurrence, Recurrence
 from lqbr_control.models.dynamics import Dynamics
-from lqbr_control.models.plant import difference
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies.policy import Structure
 
@@ -59,8 +58,10 @@ class ControlLaw(CompiledRecurrence):
         previous, watched = kernel.state("command", nu), driven * (1 - blind)
         links, with_payload = (d.drive_gravity(d.q, payload) for payload in (False, True))
         by_drive = adds_gravity * ca.if_else(adds_payload, with_payload, links)
-        last_efforts = ca.horzcat(previous, previous + by_drive)
-        seen = monitor.observe(kernel, robot, frame, dt, watched, last_efforts)
+        sign = 1 - 2 * reversed_  # of each motor
+        last_efforts = ca.horzcat(sign * previous, sign * previous + by_drive)
+        reading = estimate["position"] + estimate["residual"]
+        seen = monitor.observe(kernel, robot, frame, dt, watched, last_efforts, reading)
         direction = monitor.watch_stillness(kernel, robot, dt)
         model_error = clip(estimate["disturbance"], seen.bounds.lower, seen.bounds.upper)
         carried = seen.unexplained - seen.outside * (source < Source.HOLD)
@@ -82,44 +83,54 @@ class ControlLaw(CompiledRecurrence):
         if structure is not None:
             policy = _policy(kernel, structure, d, advance)
             wanted = ca.if_else(source == Source.POLICY, policy, wanted)
-        finite = all_finite(wanted)
+        finite, wanted = all_finite(wanted), limited(wanted, limit)
 
-        # 5. The limit guard adds the braking that keeps q and v within their limits.
-        wanted = limited(wanted, limit)
-        momentum = guards.driven_inertia(d, d.mass_matrix(d.q)) @ d.selection.T @ d.v
-        response = guards.affordable_bandwidth(bandwidth, rate, momentum, ca.SX.zeros(nu))
+        # 5. If the policy outruns the effort rate limit, computed torque takes over, at the w that
+        # the limit can afford: u = inverse dynamics(q, v_ref, a_ref - w^2 e - 2 w e') - model error.
+        error = d.state_error(reference + ca.vertcat(advance, ca.SX.zeros(nq)))
+        inertia = guards.driven_inertia(d, d.mass_matrix(d.q)) @ d.selection.T
+        w = guards.affordable_bandwidth(bandwidth, rate, inertia @ error[nq:], inertia @ error[:nq])
+        a = kernel.input("reference_acceleration", nq) - w**2 * error[:nq] - 2 * w * error[nq:]
+        computed = d.inverse_dynamics(d.q, reference[nq:], a)
+        computed = ca.substitute(computed, d.parameters["disturbance"], model_error)
+        lag = ca.mmax(ca.fabs(wanted - by_drive - previous) / rate)
+        # A swing and a detour leave the reference on purpose.
+        tracks = kernel.input("tracks")
+        allowed = tracks * (1 - kernel.input("avoids")) * (not robot.unguarded.any())
+        recovery = guards.rate_limit_recovery(kernel, lag, 1 - w / bandwidth, allowed, dt)
+        wanted += ca.if_else(recovery > 0, recovery * (limited(computed, limit) - wanted), 0)
+
+        # 6. The limit guard adds the braking that keeps q and v within their limits.
+        response = guards.affordable_bandwidth(bandwidth, rate, inertia @ d.v, ca.SX.zeros(nu))
         braking = guards.braking(d, wanted, response, room, kernel.input("velocity_limit", nq))
         wanted += ca.substitute(braking, d.parameters["disturbance"], model_error)
         wanted = ca.if_else((source < Source.APPROACH) * finite, wanted, held.feedback)
 
-        # 6. The drive's share: command = u - the gravity that it adds. A reversed motor gets no
-        # feedback, and its weight with the other sign.
+        # 7. The drive's share: command = sign (u - the gravity that the drive adds).
         def command_for(effort: ca.SX) -> ca.SX:
-            return ca.if_else(reversed_, by_drive - held.weight, limited(effort, limit) - by_drive)
+            return sign * (limited(effort, limit) - by_drive)
 
         standing = kernel.input("standing", nu)
         target = ca.if_else(source == Source.STANDING, standing, command_for(wanted))
         target = ca.if_else(all_finite(wanted) + (source == Source.STANDING), target, previous)
 
-        # 7. The limiter: |command| <= limit, and |command - previous| <= rate step.
+        # 8. The limiter: |command| <= limit, and |command - previous| <= rate step.
         command = guards.rate_limited(previous, target, rate * kernel.input("step"), limit)
-        kernel.advance("command", command)
-        hold.reckon(kernel, robot, command + by_drive - held.standing, blind)
+        applied = sign * kernel.advance("command", command) + by_drive
+        hold.reckon(kernel, robot, applied - held.standing, blind)
 
-        guarded = ca.DM(~robot.unguarded) * kernel.input("tracks")
-        error = guarded * ca.fabs(difference(d.q, reference[:nq] + advance, robot.wraps))
+        guarded = ca.DM(~robot.unguarded) * tracks
         too_fast = OVERSPEED_FACTOR * ca.mmax(ca.fabs(reference[nq:])) + OVERSPEED
         alarms = [
             seen.touched * kernel.input("armed"),
-            d.selection.T @ seen.reversed * (1 - reversed_),
+            d.selection.T @ seen.reversed,
             seen.shaking * ca.DM(~robot.unguarded),
-            kernel.output("tracking_error", error) > kernel.input("most_error"),
+            kernel.output("tracking_error", guarded * ca.fabs(error[:nq])) > kernel.input("most_error"),
             kernel.output("too_fast", guarded * ca.fabs(d.v) > too_fast),
         ]
         noticeable = ca.mmax(ca.fabs(seen.unexplained) > seen.bounds.friction)
         kernel.output("checks", ca.vertcat(finite, ca.mmax(ca.vertcat(*alarms)), noticeable))
-        efforts = command, command + by_drive
-        report = d.x, model_error, *efforts, estimate["residual"], seen.outside, load
+        report = d.x, model_error, command, applied, estimate["residual"], seen.outside, load
         kernel.output("report", ca.vertcat(*report))
         kernel.output("standing", limited(command_for(held.standing), limit))
         kernel.output("weight", held.weight)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import casadi as ca
 
 from lqbr_control.control.model_error import Bounds, Filtered, model_error_bounds
-from lqbr_control.control.signals import clip, low_pass
+from lqbr_control.control.signals import clip, limited, low_pass
 from lqbr_control.kernels.recurrence import Recurrence
 from lqbr_control.models.plant import difference
 from lqbr_control.models.robot import Robot
@@ -24,9 +24,14 @@ LASTING_SHARE, LASTING_BANDWIDTH = 0.25, 3.0
 # A joint runs away from its command if, over about 1 / this [s], the two are correlated this
 # negatively, and it has gained this speed [rad/s].
 REVERSAL_BANDWIDTH, REVERSAL_CORRELATION, REVERSAL_SPEED = 20.0, 0.93, 0.15
-# It shakes if its acceleration swings past this [rad/s^2] so many times in about 1 / this [s].
+# Less effort than this share of its friction is noise, as are the filters' first moments [s].
+REVERSAL_EFFORT, REVERSAL_WAIT = 0.5, 0.025
+# Model error cannot change by more than this many frictions on a joint that does not move at all.
+STUCK_FRICTIONS = 2.0
+# A joint shakes if its acceleration swings past this [rad/s^2] so many times in about 1 / this [s].
 SHAKING_ACCELERATION, SHAKING_SWINGS, SHAKING_BANDWIDTH = 15.0, 6.0, 2.0
 STILL = 0.001  # rad or m, beyond the readings' noise
+SLIP_BANDWIDTHS, SLIP_SHARE = (6.0, 20.0), 0.1  # rad/s, and the share of the noise that they leave
 
 
 class Observations(NamedTuple):
@@ -55,15 +60,17 @@ class _Filter:
 
 
 def observe(
-    kernel: Recurrence, robot: Robot, frame: str, dt: ca.SX, watched: ca.SX, efforts: ca.SX
+    kernel: Recurrence, robot: Robot, frame: str, dt: ca.SX, watched: ca.SX, efforts: ca.SX, reading: ca.SX
 ) -> Observations:
-    """`efforts` has two columns: the last command, without and with the drive's gravity."""
+    """`efforts` has two columns: the last command, without and with the drive's gravity.
+    `reading` is the position as it was measured.
+    """
     d, nq, filters = robot.dynamics, robot.nq, _Filter(kernel, dt, watched)
     command, applied = ca.horzsplit(d.selection @ ca.diag(d.parameters["actuator_gain"]) @ efforts)
-    # The first velocity after a gap says nothing of the acceleration.
-    continuous = watched * kernel.state("was_watched", nq)
-    a = ca.if_else(continuous, (d.v - kernel.state("last_velocity", nq)) / dt, 0)
-    kernel.advance("was_watched", watched)
+    # After a gap, or while the estimator settles, a change of velocity is no acceleration.
+    watched_for = kernel.state("watched_for", nq)
+    a = ca.if_else(watched * (watched_for > 0), (d.v - kernel.state("last_velocity", nq)) / dt, 0)
+    kernel.advance("watched_for", watched * (watched_for + dt))
     kernel.advance("last_velocity", d.v)
 
     zero = ca.SX.zeros(nq)
@@ -83,15 +90,35 @@ def observe(
     lasting = filters.once("lasting_outside", outside, LASTING_BANDWIDTH) / LASTING_SHARE
     # A swing's brief errors are large, and its joints are only checked for being stuck.
     worst = ca.fmax(ca.fabs(lasting), ca.fabs(outside) * ca.DM(~robot.unguarded))
+    share = ca.fmax(
+        worst / ca.fmax(bounds.outside, 1e-12),
+        _change_while_stuck(filters, reading, r) / (STUCK_FRICTIONS * bounds.friction),
+    )
     sent = filters.twice("filtered_command", ca.densify(command))
+    runs_away = _runs_away(filters, sent, sent + r, d.v) * (watched_for > REVERSAL_WAIT)
+    runs_away *= ca.fabs(sent) > REVERSAL_EFFORT * bounds.friction
     return Observations(
         r,
         bounds,
         outside,
-        touched=kernel.output("outside_share", worst / ca.fmax(bounds.outside, 1e-12)) > 1,
-        reversed=kernel.output("runs_away", _runs_away(filters, sent, sent + r, d.v)),
+        touched=kernel.output("outside_share", share) > 1,
+        reversed=kernel.output("runs_away", runs_away),
         shaking=kernel.output("shaking", _shakes(filters, motion.acceleration)),
     )
+
+
+def _change_while_stuck(filters: _Filter, reading: ca.SX, unexplained: ca.SX) -> ca.SX:
+    """How much the unexplained effort has changed since the position reading last did.
+
+    If that reading is frozen, the joint does move, unseen, and must not be pushed any harder.
+    """
+    kernel, nq = filters.kernel, reading.numel()
+    stuck = filters.watched * (ca.fabs(reading - kernel.state("last_reading", nq)) < 1e-12)
+    kernel.advance("last_reading", reading)
+    before = ca.if_else(stuck, kernel.state("effort_when_stuck", nq), unexplained)
+    # A load that was there all along takes the filters a moment to show.
+    before = ca.if_else(kernel.states["watched_for"] > 4 / BANDWIDTH, before, unexplained)
+    return ca.fabs(unexplained - kernel.advance("effort_when_stuck", before))
 
 
 def _runs_away(filters: _Filter, sent: ca.SX, delivered: ca.SX, v: ca.SX) -> ca.SX:
@@ -123,19 +150,22 @@ def _shakes(filters: _Filter, acceleration: ca.SX) -> ca.SX:
 
 
 def watch_stillness(kernel: Recurrence, robot: Robot, dt: ca.SX) -> ca.SX:
-    """Give out for how long the driven joints have stood. Return the way that each joint last
-    moved, from -1 to 1.
+    """Give out for how long the driven joints have stood. Return the way that each is slipping,
+    however slowly, from -1 to 1.
     """
-    q, nq = robot.dynamics.q, robot.nq
-    reach = STILL + 6 * kernel.input("position_noise", nq)
-    rest, trailing = kernel.state("rest_position", nq), kernel.state("trailing_position", nq)
-    away = ca.fabs(difference(q, rest, robot.wraps)) > reach
+    q, nq, noise = robot.dynamics.q, robot.nq, kernel.input("position_noise", robot.nq)
+    rest = kernel.state("rest_position", nq)
+    away = ca.fabs(difference(q, rest, robot.wraps)) > STILL + 6 * noise
     moved = ca.mmax(away[robot.actuated.tolist()])
     kernel.advance("rest_position", ca.if_else(moved, q, rest))
     still_for = ca.if_else(moved, 0, kernel.state("still_for") + dt)
     kernel.output("still_for", kernel.advance("still_for", still_for))
-    started = kernel.state("trailing_started")
-    kernel.advance("trailing_started", ca.SX(1))
-    lead = started * clip(difference(q, trailing, robot.wraps), -reach, reach)
-    kernel.advance("trailing_position", q - lead)
-    return lead / reach
+
+    # The gap between two low-passed positions is the speed times a time, with little noise.
+    step = limited(difference(q, kernel.state("last_position", nq), robot.wraps), STILL)
+    kernel.advance("last_position", q)
+    slow, fast = (
+        kernel.advance(name, low_pass(kernel.state(name, nq) + step, 0, bandwidth, dt))
+        for name, bandwidth in zip(("slow_lead", "fast_lead"), SLIP_BANDWIDTHS, strict=True)
+    )
+    return limited((slow - fast) / (SLIP_SHARE * noise), 1)

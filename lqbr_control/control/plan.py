@@ -1,6 +1,7 @@
 """What the planner hands the controller, and its form on the wire."""
 
 import hashlib
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from lqbr_control.models.loading import MAX_DELAY
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies.policy import Policy, Structure
 
-VERSION = 1
+VERSION = 2
 HEADER = 6  # version, fingerprint, epoch, start, expiry, dt
 LARGEST = 1e15  # no real plan comes near, and sums of products stay finite
 
@@ -26,6 +27,7 @@ class Plan:
     dt: float
     parameters: np.ndarray  # of the robot's dynamics
     reference: np.ndarray  # (2 nq,): where the robot is meant to be at `start`
+    acceleration: np.ndarray  # (nq,): of that reference
     fallback: np.ndarray  # one affine block: the regulator about the goal
     blocks: np.ndarray  # (count, block size)
 
@@ -40,6 +42,7 @@ class Plan:
             dt=policy.dt,
             parameters=robot.dynamics.parameters.values(),
             reference=np.zeros(nx),
+            acceleration=np.zeros(robot.nq),
             fallback=np.zeros(nx + robot.nu * (1 + nx)),
             blocks=policy.blocks,
         )
@@ -51,24 +54,23 @@ class Plan:
 
 
 class PlanFormat:
-    """The header, then parameters, reference, fallback and blocks, all as float64."""
+    """The header, then parameters, reference, acceleration, fallback and blocks, all as float64."""
 
     def __init__(self, robot: Robot, structure: Structure) -> None:
         nx, parameters = 2 * robot.nq, robot.dynamics.parameters
         self._block_size, self._timed = structure.block.numel(), structure.timed
         identity = repr((robot.fingerprint, list(parameters), structure.name, self._block_size))
         self._fingerprint = int(hashlib.sha256(identity.encode()).hexdigest()[:12], 16)
-        self._ends = np.cumsum([HEADER, len(parameters), nx, nx + robot.nu * (1 + nx)]).tolist()
+        self._ends = np.cumsum([HEADER, len(parameters), nx, robot.nq, nx + robot.nu * (1 + nx)]).tolist()
         self._gain = parameters.span("actuator_gain")
         self._delay = HEADER + parameters.span("loop_delay").start
 
     def pack(self, plan: Plan) -> np.ndarray:
         header = VERSION, self._fingerprint, plan.epoch, plan.start, plan.expiry, plan.dt
-        parts = header, plan.parameters, plan.reference, plan.fallback, plan.blocks.ravel()
-        return np.concatenate(parts)
+        parts = header, plan.parameters, plan.reference, plan.acceleration, plan.fallback
+        return np.concatenate([*parts, plan.blocks.ravel()])
 
     def unpack(self, numbers: np.ndarray) -> Plan:
-        a, b, c, d = self._ends
         if len(numbers) < HEADER or numbers[0] != VERSION:
             raise PlanError(f"The plan is not of version {VERSION}: run one release on all hosts.")
         _, fingerprint, epoch, start, expiry, dt = numbers[:HEADER].tolist()
@@ -77,16 +79,19 @@ class PlanFormat:
                 "The plan is for another robot or policy structure: "
                 "give the policy server and the controller the same configuration."
             )
-        count, spare = divmod(len(numbers) - d, self._block_size)
+        count, spare = divmod(len(numbers) - self._ends[-1], self._block_size)
         if count < 1 or spare:
             raise PlanError(f"The plan is malformed: it has {len(numbers)} numbers.")
         if not (numbers.min() > -LARGEST and numbers.max() < LARGEST):
             raise PlanError("The plan is malformed: it holds a number that is huge or not finite.")
         if not (dt > 0 and start < expiry) or (self._timed and expiry - start > count * dt):
             raise PlanError("The plan is malformed: its times do not fit its knots.")
-        if not numbers[a:b][self._gain].min() > 0:
+        parameters, reference, acceleration, fallback = (
+            numbers[first:end] for first, end in itertools.pairwise(self._ends)
+        )
+        if not parameters[self._gain].min() > 0:
             raise PlanError("The plan is malformed: an actuator gain is not positive.")
         if not 0 <= numbers[self._delay] <= MAX_DELAY:
             raise PlanError(f"The plan is malformed: its delay is not from 0 to {MAX_DELAY:g} s.")
-        blocks = numbers[d:].reshape(count, -1)
-        return Plan(int(epoch), start, expiry, dt, numbers[a:b], numbers[b:c], numbers[c:d], blocks)
+        blocks = numbers[self._ends[-1] :].reshape(count, -1)
+        return Plan(int(epoch), start, expiry, dt, parameters, reference, acceleration, fallback, blocks)

@@ -247,7 +247,8 @@ class Planner:
                 state = self._stepper.predict(
                     self._plan, state, (self.time, start), parameters, limit
                 )
-        now = self._situation(self._tuning, state, report.applied, *self._aim(start))
+        points, regulator = self._aim(start)
+        now = self._situation(self._tuning, state, report.applied, points, regulator)
         reference = now.references[0, : len(state)].copy()
         self.objective.constraints.make_room(now.weights, now.references[:, : robot.nq])
         if self._plan is None:
@@ -266,6 +267,7 @@ class Planner:
             dt=mpc.dt,
             parameters=parameters[: len(self.adaptation.model)].copy(),
             reference=reference,
+            acceleration=points[0, 2 * robot.nq :],
             fallback=now.regulator.block,
             blocks=self.solver.blocks(math.ceil(lifetime / mpc.dt) + 1),
         )

@@ -30,10 +30,18 @@ class Reading(NamedTuple):
     dt: ca.SX  # since the last reading
 
 
+class Usable(NamedTuple):
+    """A row a joint."""
+
+    position: ca.SX
+    velocity: ca.SX
+    misled: ca.SX  # its velocities have just proved wrong
+
+
 def check_readings(
     kernel: Recurrence, reading: Reading, expected: tuple[ca.SX, ca.SX], wraps: np.ndarray
-) -> tuple[ca.SX, ca.SX]:
-    """Which positions and which velocities are usable, given the (q, v) that the filter expects."""
+) -> Usable:
+    """`expected` is the (q, v) that the filter predicts."""
     nq, (q, v) = len(wraps), expected
     given = kernel.output("given", ca.fabs(reading.position) < LARGEST_POSITION)
     reach = JUMP + 10 * reading.position_noise
@@ -52,11 +60,13 @@ def check_readings(
     has_velocity *= kernel.input("use_velocity")
     changed = given * (reading.position != last)
     frozen = _frozen(kernel, reading, (given - changed, changed), step, has_velocity, resolution)
+    frozen = kernel.output("frozen", ca.fmax(frozen, _fell_quiet(kernel, reading, given, changed)))
     seen = near * (1 - frozen)
     speed = ca.if_else(has_velocity, reading.velocity, v)
     disagrees = seen * has_velocity * _disagrees(kernel, step, speed, reading.dt, resolution)
     kernel.advance("wrong_velocity", ca.fmax(wrong_velocity, disagrees))
-    return seen, seen * has_velocity
+    # Zero is what drivers fill in. If it is true, the positions say as much.
+    return Usable(seen, seen * has_velocity * (reading.velocity != 0) * (1 - disagrees), disagrees)
 
 
 def _frozen(
@@ -86,7 +96,21 @@ def _frozen(
     unseen = ca.if_else(changed, 0, kernel.state("unseen_travel", nq) + repeated * speed * dt)
     # If the whole message is an old one, the joints that were at rest are not known either.
     unseen = ca.if_else(all_repeated * ca.mmax(unseen > resolution), np.inf, unseen)
-    return kernel.output("frozen", kernel.advance("unseen_travel", unseen) > resolution)
+    return kernel.advance("unseen_travel", unseen) > resolution
+
+
+def _fell_quiet(kernel: Recurrence, reading: Reading, given: ca.SX, changed: ca.SX) -> ca.SX:
+    """Whether a position and a velocity that were both new at every reading are both repeated.
+
+    That shows a frozen joint at rest too. One that really stops reports a velocity of zero.
+    """
+    nq = given.numel()
+    last, streak = kernel.state("last_velocity", nq), kernel.state("joint_streak", nq)
+    kernel.advance("last_velocity", ca.if_else(given, reading.velocity, last))
+    new = changed * (ca.fabs(reading.velocity - last) > 0)
+    quiet = (given - changed) * (reading.velocity == last) * (last != 0) * (streak >= LIVELY)
+    kernel.advance("joint_streak", ca.if_else(new, streak + 1, ca.fmax(quiet, 1 - given) * streak))
+    return quiet
 
 
 def _disagrees(

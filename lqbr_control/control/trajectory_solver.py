@@ -1,6 +1,8 @@
 """Receding-horizon solves of the time-varying policy."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +19,9 @@ SEARCH_STARTS = 16  # on a robot that swings, whose problem has many minima
 SWING = 0.3  # rad or m from the reference, beyond which a plan may be in a poor minimum
 RIVAL_ITERATIONS = 20
 RIVAL_MARGIN = 0.9  # of the plan's cost, so that two equal ways do not take turns
+# An unfinished plan is suspect if its error grows by this [rad or m], or its error in speed exceeds
+# by this [rad/s] what removing the first error at this rate [1/s] takes.
+STRAY, STRAY_SPEED, SETTLING_RATE = 0.02, 0.25, 10.0
 
 
 class TrajectorySolver:
@@ -28,6 +33,7 @@ class TrajectorySolver:
         self._swings, self._rivals = bool(objective.robot.swings.any()), 0
         self._random = np.random.default_rng(0)
         self._nx = objective.plant.nx  # the optimizer's state may hold the previous effort too
+        self._effort = objective.cost.reference.span("effort")
         self._shifts = np.zeros((mpc.horizon + 1, len(objective.constraints.names)))
         self.optimizer.stabilize()  # loads its compiled loops, so that no plan is late for them
         self.optimizer.gains[:] = 0.0
@@ -50,8 +56,16 @@ class TrajectorySolver:
         self._load(now)
         start = np.append(now.state, optimizer.states[0, self._nx :])
         outcome = optimizer.solve(start, own.mpc.iterations, TOLERANCE, budget)
-        if self._swings and knots_on and outcome.seconds < budget and self._is_swinging(now):
-            outcome = self._challenge(start, now, outcome, budget - outcome.seconds)
+        spent = outcome.seconds
+        if self._swings:
+            if knots_on and spent < budget and self._is_swinging(now):
+                self._rivals += 1  # a warm start can put off a needless turn for ever
+                guess = partial(self._solve_guess, start, now, self._rivals % 3 > 0)
+                outcome = self._better(outcome, lambda: guess(RIVAL_ITERATIONS, budget - spent))
+        elif outcome.status is not Status.CONVERGED and self._strays(now):
+            # A warm start can diverge faster than a few iterations mend it.
+            outcome = self._better(outcome, lambda: self._solve_guess(start, now, False, 1, 0.0))
+            outcome = self._better(outcome, lambda: self._hold(start, now))
         if knots_on and outcome.status is not Status.NOT_FINITE:
             shared, step = np.append(now.parameters, now.weights), own.constraints.multiplier_step
             self._objective.constraints.update(self.path(), self._shifts, shared, step)
@@ -90,18 +104,31 @@ class TrajectorySolver:
         turns = robot.wraps * math.tau * np.round((positions[0] - meant[0]) / math.tau)
         return not np.abs(positions - meant - turns).max() < SWING
 
-    def _challenge(
-        self, start: np.ndarray, now: Situation, held: Outcome, budget: float
-    ) -> Outcome:
-        """Try one fresh guess, since a warm start can put off a needless turn for ever."""
-        kept, self._rivals = self._saved(), self._rivals + 1
-        rival = self._solve_guess(start, now, self._rivals % 3 > 0, RIVAL_ITERATIONS, budget)
+    def _strays(self, now: Situation) -> bool:
+        """Whether the plan leaves its reference by more than its start explains."""
+        nq = self._objective.robot.nq
+        errors = np.abs(self.optimizer.states[:, : 2 * nq] - now.references[:, : 2 * nq])
+        position, velocity = errors.reshape(-1, 2, nq).max(axis=2).T
+        settling = velocity[0] + SETTLING_RATE * position[0]
+        return not (position.max() < position[0] + STRAY and velocity.max() < settling + STRAY_SPEED)
+
+    def _hold(self, start: np.ndarray, now: Situation) -> Outcome:
+        """The policy that stays where the robot is, with what that costs."""
+        nq = self._objective.robot.nq
+        resting = self._objective.resting(now.state[:nq], now.parameters)
+        self._guess(resting[None])
+        self._stabilize()
+        return self.optimizer.solve(start, 0)
+
+    def _better(self, held: Outcome, solve_another: Callable[[], Outcome]) -> Outcome:
+        """Keep the present policy, unless the other is clearly cheaper."""
+        kept, rival = self._saved(), solve_another()
         failed = held.status is Status.NOT_FINITE
         if rival.status is not Status.NOT_FINITE and (
             failed or rival.cost < RIVAL_MARGIN * held.cost
         ):
             self._shifts[:] = 0.0
-            return rival
+            return rival._replace(iterations=max(rival.iterations, 1))
         self._restore(kept)
         return held
 
@@ -112,16 +139,13 @@ class TrajectorySolver:
         pole, the slope is zero in every direction. The likeliest model alone goes first.
         """
         optimizer, nx = self.optimizer, self._nx
-        optimizer.states[:] = optimizer.gains[:] = 0.0
-        optimizer.states[:, :nx] = optimizer.reference[:, :nx]
-        optimizer.efforts[:] = optimizer.reference[:-1, optimizer.cost.reference.span("effort")]
+        self._guess(optimizer.reference)
         if pushed:
             optimizer.efforts += self._pushes()
         elif self._swings:
             optimizer.gains[..., :nx] = now.regulator.gain
         else:  # the regulator of the motion's end can be unstable at its start
-            optimizer.states[:-1, nx:] = optimizer.efforts[:, : optimizer.plant.nx - nx]
-            optimizer.stabilize()
+            self._stabilize()
         if self._robust is None:
             return optimizer.solve(start, iterations, TOLERANCE, budget)
         self._robust.robust = False
@@ -130,6 +154,18 @@ class TrajectorySolver:
         if alone.status is Status.NOT_FINITE:
             return alone
         return optimizer.solve(start, iterations // 4, TOLERANCE, budget / 2)
+
+    def _guess(self, references: np.ndarray) -> None:
+        """Take the states and efforts of these rows, or of one row for all knots, and no gains."""
+        optimizer = self.optimizer
+        optimizer.states[:] = optimizer.gains[:] = 0.0
+        optimizer.states[:, : self._nx] = references[:, : self._nx]
+        optimizer.efforts[:] = references[: optimizer.horizon, self._effort]
+
+    def _stabilize(self) -> None:
+        optimizer = self.optimizer
+        optimizer.states[:-1, self._nx :] = optimizer.efforts[:, : optimizer.plant.nx - self._nx]
+        optimizer.stabilize()
 
     def _saved(self) -> list[np.ndarray]:
         optimizer = self.optimizer
