@@ -424,7 +424,7 @@ class Controller:
         report.command[:] = law.states.command
 
     def _lose_control(self, mode: Mode, source: Source) -> None:
-        self.report.epoch = _new_id()
+        self.report.epoch, self._law.inputs.load_is_known[0] = _new_id(), 0.0
         if self._follower:
             self._follower.clear()
         self._enter(mode, source)

@@ -121,7 +121,8 @@ class Diagnosis:
             self._fitted_for = 0.0
             return None
         self._fitted_for += max(GRAVITY_PERIOD, dt)
-        if self._fitted_for < GRAVITY_PATIENCE:
+        # Wrong gravity is there from the start, while a growing push only passes through it.
+        if self._fitted_for < max(GRAVITY_PATIENCE, (GRAVITY_WINDOW - self.gravity_time_left) / 2):
             return None
         belief[0], self._fitted_for = 1 - belief.item(), 0.0
         self._law.forget_efforts()
@@ -140,13 +141,15 @@ class Diagnosis:
         error = outputs.unexplained[driven] - outputs.risen[driven] * effort
         return float(np.linalg.norm(self._in_frictions(error)))
 
-    def _fits(self, effort: np.ndarray) -> bool:
+    def _size(self, effort: np.ndarray) -> float:
         risen = self._law.outputs.risen[self._robot.actuated]
-        size = np.linalg.norm(self._in_frictions(risen * effort))
-        return self._misfit(effort) < GRAVITY_MISFIT * size
+        return float(np.linalg.norm(self._in_frictions(risen * effort)))
+
+    def _fits(self, effort: np.ndarray) -> bool:
+        return self._misfit(effort) < GRAVITY_MISFIT * self._size(effort)
 
     def _beats_a_payload(self, effort: np.ndarray) -> bool:
-        """On a light arm, a mass at the tool can weigh much as the arm itself does."""
+        """A mass at the tool, or a hand, can weigh on the joints much as the arm itself does."""
         outputs, driven = self._law.outputs, self._robot.actuated
         unit = outputs.unit_weight[driven]
         pattern = self._in_frictions(outputs.risen[driven] * unit)
@@ -154,4 +157,5 @@ class Diagnosis:
             pattern @ self._in_frictions(outputs.unexplained[driven]) / (pattern @ pattern + 1e-12)
         )
         plausible = 0 < mass < self._law.inputs.heaviest_payload.item()
-        return not plausible or self._misfit(effort) < self._misfit(mass * unit)
+        benefit = 0.0 if plausible else GRAVITY_MISFIT / 3 * self._size(effort)
+        return self._misfit(effort) < self._misfit(mass * unit) + benefit

@@ -35,7 +35,7 @@ SINK, GIVE_WAY = 0.003, 0.03
 CHANGE, RISE_AGAINST = 0.2, 0.5
 # A standing effort is moved off the edge of static friction by these shares of the modelled and
 # of the unknown friction, or a joint that was just slipping would slip on.
-FRICTION_MARGIN, UNKNOWN_FRICTION_MARGIN = 0.5, 0.04
+FRICTION_MARGIN, UNKNOWN_FRICTION_MARGIN = 0.5, 0.15
 
 
 class Guidance(NamedTuple):
@@ -67,28 +67,36 @@ def reckoned_state(kernel: Recurrence, estimate: ca.SX, blind: ca.SX, dt: ca.SX)
     return ca.if_else(ca.vertcat(blind, blind), ahead, estimate)
 
 
-def reckon(kernel: Recurrence, robot: Robot, excess: ca.SX, blind: ca.SX) -> None:
-    """M a = `excess` - drag, among the blind joints alone: the others are being held."""
+def reckon(
+    kernel: Recurrence, robot: Robot, seen: Observations, excess: ca.SX, blind: ca.SX
+) -> None:
+    """M a = `excess`, among the blind joints alone. Any other goes on as it was seen to."""
     d = robot.dynamics
     mass = d.mass_matrix(d.q) * (blind @ blind.T) + ca.diag(1 - blind)
-    effort = blind * (d.selection @ (d.parameters["actuator_gain"] * excess))
+    effort = d.selection @ (d.parameters["actuator_gain"] * excess)
+    known = ca.densify(ca.if_else(blind, effort, seen.motion.acceleration))
     kernel.advance("reckoned_state", d.x)
-    kernel.advance("reckoned_acceleration", ca.ldl_solve(ca.densify(effort), *ca.ldl(mass)))
+    kernel.advance("reckoned_acceleration", ca.ldl_solve(known, *ca.ldl(mass)))
 
 
 def measure_load(
-    kernel: Recurrence, robot: Robot, unexplained: ca.SX, watched: ca.SX, dt: ca.SX
+    kernel: Recurrence, robot: Robot, seen: Observations, bounded: ca.SX, watched: ca.SX, dt: ca.SX
 ) -> ca.SX:
     """The effort that holds the robot, beyond the configured model's gravity: (nu,).
 
-    Adaptation's model would not do as the base, since a contact can pass for a payload in it.
+    Adaptation's model would not do as the base, since a contact can pass for a payload in it. If
+    `bounded`, outside effort is left out.
     """
     d, S, zero = robot.dynamics, robot.dynamics.selection, ca.SX.zeros(robot.nq)
-    holding = d.tree.inverse_dynamics(d.q, zero, zero, robot.gravity) - unexplained
+    holding = d.tree.inverse_dynamics(d.q, zero, zero, robot.gravity)
+    holding -= seen.unexplained - bounded * seen.outside
     load = S.T @ holding / d.parameters["actuator_gain"] - _configured_weight(robot)
+    # While a joint speeds up, an error in its inertia would pass for a load.
+    inertial = seen.motion.inertial + d.parameters["rotor_inertia"] * seen.motion.acceleration
+    bandwidth = S.T @ (watched * LOAD_BANDWIDTH / (1 + (2 * inertial / seen.bounds.friction) ** 2))
     measured = kernel.state("measured_load", robot.nu)
-    measured = ca.if_else(S.T @ watched, low_pass(measured, load, LOAD_BANDWIDTH, dt), measured)
-    return kernel.advance("measured_load", measured)
+    learned = ca.if_else(S.T @ watched, low_pass(measured, load, bandwidth, dt), measured)
+    return kernel.advance("measured_load", learned)
 
 
 def hold(
@@ -164,7 +172,7 @@ def _trial(
     q, r, outside = robot.dynamics.q[rows], seen.unexplained[rows], seen.outside[rows] != 0
     age = ca.mmax(continuing) * (kernel.state("hold_age") + dt)
     tried = kernel.advance("tried", kernel.advance("hold_age", age) > BRAKING_TIME)
-    first = tried * (1 - kernel.state("tried"))
+    first = tried * (1 - kernel.state("tried")) * (1 - kernel.input("load_is_known"))
 
     mark = continuing * kernel.state("tried_effort", nu)
     was_outside = continuing * kernel.state("tried_outside", nu)

@@ -64,8 +64,7 @@ class ControlLaw(CompiledRecurrence):
         seen = monitor.observe(kernel, robot, frame, dt, watched, last_efforts, reading)
         direction = monitor.watch_stillness(kernel, robot, dt)
         model_error = clip(estimate["disturbance"], seen.bounds.lower, seen.bounds.upper)
-        carried = seen.unexplained - seen.outside * (source < Source.HOLD)
-        load = hold.measure_load(kernel, robot, carried, watched, dt)
+        load = hold.measure_load(kernel, robot, seen, source < Source.HOLD, watched, dt)
 
         # 3. The hold: u = g(q) + load - M (w^2 (q - anchor) + 2 w v).
         room = guards.position_range(kernel, d.q, source == Source.STANDING)
@@ -117,7 +116,7 @@ class ControlLaw(CompiledRecurrence):
         # 8. The limiter: |command| <= limit, and |command - previous| <= rate step.
         command = guards.rate_limited(previous, target, rate * kernel.input("step"), limit)
         applied = sign * kernel.advance("command", command) + by_drive
-        hold.reckon(kernel, robot, applied - held.standing, blind)
+        hold.reckon(kernel, robot, seen, applied - held.standing, blind)
 
         guarded = ca.DM(~robot.unguarded) * tracks
         too_fast = OVERSPEED_FACTOR * ca.mmax(ca.fabs(reference[nq:])) + OVERSPEED
@@ -125,7 +124,8 @@ class ControlLaw(CompiledRecurrence):
             seen.touched * kernel.input("armed"),
             d.selection.T @ seen.reversed,
             seen.shaking * ca.DM(~robot.unguarded),
-            kernel.output("tracking_error", guarded * ca.fabs(error[:nq])) > kernel.input("most_error"),
+            kernel.output("tracking_error", guarded * ca.fabs(error[:nq]))
+            > kernel.input("most_error"),
             kernel.output("too_fast", guarded * ca.fabs(d.v) > too_fast),
         ]
         noticeable = ca.mmax(ca.fabs(seen.unexplained) > seen.bounds.friction)

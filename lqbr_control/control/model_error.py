@@ -26,7 +26,7 @@ from lqbr_control.models.tree import Placement, Tree
 from lqbr_control.models.uncertainty import Uncertainty
 
 # The defaults, and the shares of an effort limit to which they are cut on a weak joint.
-OUTSIDE_FORCE, OUTSIDE_SHARE = 30.0, 0.1  # N
+OUTSIDE_FORCE, OUTSIDE_SHARE = 30.0, 0.08  # N
 UNKNOWN_PAYLOAD, PAYLOAD_SHARE = 2.5, 0.4  # kg
 FRICTION_SHARE, FRICTION_SHARE_WHEN_SWINGING = 0.03, 0.3
 FRICTION_SPEED = 2.0  # rad/s at which unknown damping is as large as unknown friction

@@ -18,14 +18,17 @@ from lqbr_control.kernels.recurrence import Recurrence
 from lqbr_control.models.plant import difference
 from lqbr_control.models.robot import Robot
 
-BANDWIDTH = 80.0  # rad/s, of each of the filter's two poles
+# Each of the filter's two poles [rad/s]. It is lower for coarse encoders: noise of s in the
+# positions makes noise of about s BANDWIDTH^2 in the acceleration, which is kept to this [rad/s^2].
+BANDWIDTH, ACCELERATION_NOISE = 80.0, 0.64
 # An outside effort of this share of its limit is a fault too, if it lasts for about 1 / this [s].
 LASTING_SHARE, LASTING_BANDWIDTH = 0.25, 3.0
-# A joint runs away from its command if, over about 1 / this [s], the two are correlated this
-# negatively, and it has gained this speed [rad/s].
-REVERSAL_BANDWIDTH, REVERSAL_CORRELATION, REVERSAL_SPEED = 20.0, 0.93, 0.15
-# Less effort than this share of its friction is noise, as are the filters' first moments [s].
-REVERSAL_EFFORT, REVERSAL_WAIT = 0.5, 0.025
+# A joint runs away from its command if it has mirrored it for this share of the last 1 / this [s],
+# and has gained this speed [rad/s].
+REVERSAL_SHARE, REVERSAL_BANDWIDTH, REVERSAL_SPEED = 0.7, 150.0, 0.1
+# The command must be growing, by this share from one pole to the next, and be at least this share
+# of the friction. What acts must grow at between these shares of that rate.
+LEAST_GROWTH, REVERSAL_EFFORT, REVERSAL_GROWTH = 0.05, 0.5, (0.7, 3.0)
 # Model error cannot change by more than this many frictions on a joint that does not move at all.
 STUCK_FRICTIONS = 2.0
 # A joint shakes if its acceleration swings past this [rad/s^2] so many times in about 1 / this [s].
@@ -39,6 +42,7 @@ class Observations(NamedTuple):
 
     unexplained: ca.SX  # r
     bounds: Bounds
+    motion: Filtered
     outside: ca.SX  # the part of r beyond the bounds
     touched: ca.SX  # whether that is over its limit
     reversed: ca.SX
@@ -50,17 +54,33 @@ class _Filter:
 
     def __init__(self, kernel: Recurrence, dt: ca.SX, watched: ca.SX) -> None:
         self.kernel, self.dt, self.watched = kernel, dt, watched
+        noise = ca.mmax(kernel.input("position_noise", watched.numel()))
+        self.bandwidth = ca.fmin(BANDWIDTH, ca.sqrt(ACCELERATION_NOISE / noise))
 
     def once(self, name: str, value: ca.SX, bandwidth: float) -> ca.SX:
         filtered = low_pass(self.kernel.state(name, value.numel()), value, bandwidth, self.dt)
         return self.kernel.advance(name, ca.if_else(self.watched, filtered, 0))
 
     def twice(self, name: str, value: ca.SX) -> ca.SX:
-        return self.once(name, self.once(f"rough_{name}", value, BANDWIDTH), BANDWIDTH)
+        return self.once(name, self.once(f"rough_{name}", value, self.bandwidth), self.bandwidth)
+
+    def risen(self, name: str) -> tuple[ca.SX, ca.SX]:
+        """A signal after both poles and after the first, without the filter's own rise from zero."""
+        values = self.kernel.next_states
+        return tuple(
+            values[stage + name] / ca.fmax(values[stage + "risen"], 1e-12)
+            for stage in ("", "rough_")
+        )
 
 
 def observe(
-    kernel: Recurrence, robot: Robot, frame: str, dt: ca.SX, watched: ca.SX, efforts: ca.SX, reading: ca.SX
+    kernel: Recurrence,
+    robot: Robot,
+    frame: str,
+    dt: ca.SX,
+    watched: ca.SX,
+    efforts: ca.SX,
+    reading: ca.SX,
 ) -> Observations:
     """`efforts` has two columns: the last command, without and with the drive's gravity.
     `reading` is the position as it was measured.
@@ -72,13 +92,15 @@ def observe(
     a = ca.if_else(watched * (watched_for > 0), (d.v - kernel.state("last_velocity", nq)) / dt, 0)
     kernel.advance("watched_for", watched * (watched_for + dt))
     kernel.advance("last_velocity", d.v)
+    step = difference(reading, kernel.state("last_reading", nq), robot.wraps) * (watched_for > 0)
+    kernel.advance("last_reading", reading)
 
     zero = ca.SX.zeros(nq)
     inertial = d.tree.inverse_dynamics(d.q, d.v, a, robot.gravity)
     inertial -= d.tree.inverse_dynamics(d.q, zero, zero, robot.gravity)
     r = kernel.output("unexplained", filters.twice("unexplained", d.load(d.q, d.v, a) - applied))
     motion = Filtered(
-        kernel.output("acceleration", filters.twice("acceleration", a)),
+        filters.twice("acceleration", a),
         filters.twice("inertial", inertial),
         kernel.output("filtered_applied", filters.twice("filtered_applied", ca.densify(applied))),
     )
@@ -92,50 +114,50 @@ def observe(
     worst = ca.fmax(ca.fabs(lasting), ca.fabs(outside) * ca.DM(~robot.unguarded))
     share = ca.fmax(
         worst / ca.fmax(bounds.outside, 1e-12),
-        _change_while_stuck(filters, reading, r) / (STUCK_FRICTIONS * bounds.friction),
+        _change_while_stuck(filters, step, r) / (STUCK_FRICTIONS * bounds.friction),
     )
-    sent = filters.twice("filtered_command", ca.densify(command))
-    runs_away = _runs_away(filters, sent, sent + r, d.v) * (watched_for > REVERSAL_WAIT)
-    runs_away *= ca.fabs(sent) > REVERSAL_EFFORT * bounds.friction
+    filters.twice("filtered_command", ca.densify(command))
     return Observations(
         r,
         bounds,
+        motion,
         outside,
         touched=kernel.output("outside_share", share) > 1,
-        reversed=kernel.output("runs_away", runs_away),
+        reversed=kernel.output("runs_away", _runs_away(filters, step, bounds.friction)),
         shaking=kernel.output("shaking", _shakes(filters, motion.acceleration)),
     )
 
 
-def _change_while_stuck(filters: _Filter, reading: ca.SX, unexplained: ca.SX) -> ca.SX:
+def _change_while_stuck(filters: _Filter, step: ca.SX, unexplained: ca.SX) -> ca.SX:
     """How much the unexplained effort has changed since the position reading last did.
 
     If that reading is frozen, the joint does move, unseen, and must not be pushed any harder.
     """
-    kernel, nq = filters.kernel, reading.numel()
-    stuck = filters.watched * (ca.fabs(reading - kernel.state("last_reading", nq)) < 1e-12)
-    kernel.advance("last_reading", reading)
+    kernel, nq = filters.kernel, step.numel()
+    stuck = filters.watched * (ca.fabs(step) < 1e-12)
     before = ca.if_else(stuck, kernel.state("effort_when_stuck", nq), unexplained)
     # A load that was there all along takes the filters a moment to show.
-    before = ca.if_else(kernel.states["watched_for"] > 4 / BANDWIDTH, before, unexplained)
+    before = ca.if_else(kernel.states["watched_for"] > 4 / filters.bandwidth, before, unexplained)
     return ca.fabs(unexplained - kernel.advance("effort_when_stuck", before))
 
 
-def _runs_away(filters: _Filter, sent: ca.SX, delivered: ca.SX, v: ca.SX) -> ca.SX:
-    """Whether the effort that acts mirrors the command, in sign, in size and in its changes.
+def _runs_away(filters: _Filter, step: ca.SX, friction: ca.SX) -> ca.SX:
+    """Whether the effort that acts mirrors the command, in sign, in size and in its growth.
 
-    A push acts against the command too, but comes first, and falls off as the command grows.
+    A push acts against the command too, but comes first, and falls off as the command grows. The
+    speed is from the positions' `step`, since reversed velocities would mirror the command too.
     """
-
-    def mean(name: str, value: ca.SX) -> ca.SX:
-        return filters.once(name, value, REVERSAL_BANDWIDTH)
-
-    x, y = sent - mean("mean_sent", sent), delivered - mean("mean_delivered", delivered)
-    xx, xy, yy = mean("sent_variance", x * x), mean("covariance", x * y), mean("variance", y * y)
-    mirrored = (xy < -REVERSAL_CORRELATION * ca.sqrt(xx * yy)) * (yy < 2 * xx)
+    sent, sent_ahead = filters.risen("filtered_command")
+    r, r_ahead = filters.risen("unexplained")
+    delivered, delivered_ahead = sent + r, sent_ahead + r_ahead
     opposed = (sent * delivered < 0) * (ca.fabs(delivered) < 1.5 * ca.fabs(sent))
-    growing = (x * sent > 0) * (y * delivered > 0)
-    return mirrored * opposed * growing * (ca.sign(delivered) * v > REVERSAL_SPEED)
+    growth, answer = sent_ahead / sent - 1, delivered_ahead / delivered - 1
+    least, most = (share * growth for share in REVERSAL_GROWTH)
+    mirrored = opposed * (least < answer) * (answer < most) * (growth > LEAST_GROWTH)
+    mirrored *= ca.fabs(sent) > REVERSAL_EFFORT * friction
+    speed = filters.once("speed_by_positions", step / filters.dt, REVERSAL_BANDWIDTH)
+    lately = filters.once("mirrored", mirrored, REVERSAL_BANDWIDTH)
+    return mirrored * (lately > REVERSAL_SHARE) * (ca.sign(delivered) * speed > REVERSAL_SPEED)
 
 
 def _shakes(filters: _Filter, acceleration: ca.SX) -> ca.SX:
@@ -153,7 +175,7 @@ def watch_stillness(kernel: Recurrence, robot: Robot, dt: ca.SX) -> ca.SX:
     """Give out for how long the driven joints have stood. Return the way that each is slipping,
     however slowly, from -1 to 1.
     """
-    q, nq, noise = robot.dynamics.q, robot.nq, kernel.input("position_noise", robot.nq)
+    q, nq, noise = robot.dynamics.q, robot.nq, kernel.inputs["position_noise"]
     rest = kernel.state("rest_position", nq)
     away = ca.fabs(difference(q, rest, robot.wraps)) > STILL + 6 * noise
     moved = ca.mmax(away[robot.actuated.tolist()])

@@ -61,7 +61,9 @@ class PlanFormat:
         self._block_size, self._timed = structure.block.numel(), structure.timed
         identity = repr((robot.fingerprint, list(parameters), structure.name, self._block_size))
         self._fingerprint = int(hashlib.sha256(identity.encode()).hexdigest()[:12], 16)
-        self._ends = np.cumsum([HEADER, len(parameters), nx, robot.nq, nx + robot.nu * (1 + nx)]).tolist()
+        self._ends = np.cumsum(
+            [HEADER, len(parameters), nx, robot.nq, nx + robot.nu * (1 + nx)]
+        ).tolist()
         self._gain = parameters.span("actuator_gain")
         self._delay = HEADER + parameters.span("loop_delay").start
 
@@ -94,4 +96,6 @@ class PlanFormat:
         if not 0 <= numbers[self._delay] <= MAX_DELAY:
             raise PlanError(f"The plan is malformed: its delay is not from 0 to {MAX_DELAY:g} s.")
         blocks = numbers[self._ends[-1] :].reshape(count, -1)
-        return Plan(int(epoch), start, expiry, dt, parameters, reference, acceleration, fallback, blocks)
+        return Plan(
+            int(epoch), start, expiry, dt, parameters, reference, acceleration, fallback, blocks
+        )

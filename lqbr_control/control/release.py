@@ -6,7 +6,7 @@ from lqbr_control.control.law import ControlLaw
 from lqbr_control.models.robot import Robot
 
 BRAKING_TIME = 0.3  # s of hold, at the least
-STILL_TIME = 0.15  # s for which the robot must have stood
+STILL_TIME = 0.3  # s for which the robot must have stood
 PATIENCE = 1.5  # s, after which a command is tried all the same, and a stop controller asked for
 TRIAL_TIME = 0.35  # s for which it must stand without feedback
 
@@ -34,7 +34,7 @@ class Release:
     def has_slipped(self, now: float) -> bool:
         """During the trial."""
         if slipped := not self._swings and self._law.outputs.still_for.item() == 0:
-            self._since = now
+            self._since, self._law.inputs.load_is_known[0] = now, 1.0
         return slipped
 
     def has_stood(self, now: float) -> bool:

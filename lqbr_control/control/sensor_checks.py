@@ -59,8 +59,16 @@ def check_readings(
     has_velocity = (ca.fabs(reading.velocity) < LARGEST_VELOCITY) * (1 - wrong_velocity)
     has_velocity *= kernel.input("use_velocity")
     changed = given * (reading.position != last)
-    frozen = _frozen(kernel, reading, (given - changed, changed), step, has_velocity, resolution)
-    frozen = kernel.output("frozen", ca.fmax(frozen, _fell_quiet(kernel, reading, given, changed)))
+    repeated = given - changed
+    frozen = ca.fmax(
+        _claims_motion(kernel, reading, repeated, changed, has_velocity) > resolution,
+        _fell_quiet(kernel, reading, given, changed),
+    )
+    says_rest = has_velocity * (reading.velocity == 0)
+    stopped_dead = _was_lively(kernel, step, ca.mmin(repeated), reading.dt) * (1 - says_rest)
+    # If the whole message is an old one, the joints that were at rest are not known either.
+    all_frozen = ca.mmin(repeated) * ca.mmax(ca.fmax(frozen, stopped_dead))
+    frozen = kernel.output("frozen", ca.fmax(frozen, all_frozen))
     seen = near * (1 - frozen)
     speed = ca.if_else(has_velocity, reading.velocity, v)
     disagrees = seen * has_velocity * _disagrees(kernel, step, speed, reading.dt, resolution)
@@ -69,34 +77,27 @@ def check_readings(
     return Usable(seen, seen * has_velocity * (reading.velocity != 0) * (1 - disagrees), disagrees)
 
 
-def _frozen(
-    kernel: Recurrence,
-    reading: Reading,
-    news: tuple[ca.SX, ca.SX],
-    step: ca.SX,
-    has_velocity: ca.SX,
-    resolution: ca.SX,
+def _claims_motion(
+    kernel: Recurrence, reading: Reading, repeated: ca.SX, changed: ca.SX, has_velocity: ca.SX
 ) -> ca.SX:
-    """A position is frozen once it has been repeated for longer than a few counts would take.
+    """How far each joint's velocity says that it has gone since its position last changed."""
+    speed = ca.if_else(has_velocity, ca.fabs(reading.velocity), 0)
+    travel = kernel.state("unseen_travel", repeated.numel())
+    travel += repeated * (speed > MOVING) * speed * reading.dt
+    return kernel.advance("unseen_travel", ca.if_else(changed, 0, travel))
 
-    The speed is the joint's reported one. If every joint repeats at once, just after lively
-    motion, it is also that of the last step. `news` is which positions were repeated, and which
-    changed; one that is missing is neither.
+
+def _was_lively(kernel: Recurrence, step: ca.SX, all_repeated: ca.SX, dt: ca.SX) -> ca.SX:
+    """Whether each joint moved one way at every reading, up to when all of them began to repeat.
+
+    A joint that really stops leaves ever longer gaps between its counts first.
     """
-    (repeated, changed), nq, dt = news, step.numel(), reading.dt
-    all_repeated = ca.mmin(repeated)
-    streak, pace = kernel.state("streak"), kernel.state("pace", nq)
-    stopped_dead = all_repeated * (streak >= LIVELY)
-    moved = ca.mmax(ca.fabs(step)) > MOVING * dt
-    kernel.advance("streak", ca.if_else(moved, streak + 1, stopped_dead * streak))
-    kernel.advance("pace", ca.if_else(moved, ca.fabs(step) / ca.fmax(dt, 1e-9), pace))
-    reported = ca.if_else(has_velocity, ca.fabs(reading.velocity), 0)
-    says_rest = has_velocity * (reported == 0)
-    speed = ca.fmax(reported * (reported > MOVING), stopped_dead * (1 - says_rest) * pace)
-    unseen = ca.if_else(changed, 0, kernel.state("unseen_travel", nq) + repeated * speed * dt)
-    # If the whole message is an old one, the joints that were at rest are not known either.
-    unseen = ca.if_else(all_repeated * ca.mmax(unseen > resolution), np.inf, unseen)
-    return kernel.advance("unseen_travel", unseen) > resolution
+    streak = kernel.state("streak", step.numel())  # signed by the way that it moved
+    way = ca.sign(step) * (ca.fabs(step) > MOVING * dt)
+    continued = (streak * way > 0) * (1 - kernel.state("all_repeated"))
+    kernel.advance("all_repeated", all_repeated)
+    kernel.advance("streak", ca.if_else(all_repeated, streak, way + continued * streak))
+    return ca.fabs(streak) >= LIVELY
 
 
 def _fell_quiet(kernel: Recurrence, reading: Reading, given: ca.SX, changed: ca.SX) -> ca.SX:

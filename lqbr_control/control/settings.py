@@ -169,7 +169,7 @@ class SafetySettings:
     )
     outside_force: Numbers = live(
         (),
-        "At the tool, beyond model error: a fault. Empty: 30, or a tenth of an effort limit.",
+        "At the tool, beyond model error: a fault. Empty: 30, or 8% of an effort limit.",
         "N",
         least=1e-3,
         most=1e6,
@@ -189,7 +189,7 @@ class SafetySettings:
         most=1e6,
     )
     mass_error: float = live(
-        0.2, "The share by which each link's mass may be wrong.", least=0.0, most=10.0
+        0.15, "The share by which each link's mass may be wrong.", least=0.0, most=10.0
     )
 
 

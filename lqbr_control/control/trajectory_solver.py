@@ -110,7 +110,9 @@ class TrajectorySolver:
         errors = np.abs(self.optimizer.states[:, : 2 * nq] - now.references[:, : 2 * nq])
         position, velocity = errors.reshape(-1, 2, nq).max(axis=2).T
         settling = velocity[0] + SETTLING_RATE * position[0]
-        return not (position.max() < position[0] + STRAY and velocity.max() < settling + STRAY_SPEED)
+        return not (
+            position.max() < position[0] + STRAY and velocity.max() < settling + STRAY_SPEED
+        )
 
     def _hold(self, start: np.ndarray, now: Situation) -> Outcome:
         """The policy that stays where the robot is, with what that costs."""

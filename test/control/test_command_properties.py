@@ -50,11 +50,12 @@ def test_every_command_is_finite_and_within_its_limits(case, events):
     estimator, controller = Estimator(robot, config), Controller(robot, config, planner.structure)
     position, velocity = np.array(config.simulation.start), np.zeros(robot.nq)
     stamp = now = 0.0
-    previous, commands = np.zeros(robot.nu), 0
+    previous, commands = np.zeros(robot.nu) if case[1] else None, 0
     for kind, value in [("arm", None), ("arm", None), *events]:
         with contextlib.suppress(LqbrError), np.errstate(all="ignore"):
             if kind in SETTINGS:
                 tuned = schema.changed(config, {kind: value})
+                controller.check(tuned)
                 for part in (planner, controller, estimator):
                     part.retune(tuned)
                 config = tuned
@@ -83,6 +84,8 @@ def test_every_command_is_finite_and_within_its_limits(case, events):
                     controller.receive(plan)
             if (reported or controller.supervise(now)) and controller.mode in COMMANDING:
                 command, limits = controller.report.command.copy(), controller.limits
+                # A drive that adds no gravity gets the whole weight in the first command.
+                previous = command if previous is None else previous
                 assert (
                     np.abs(command - previous) <= limits.effort_rate * 0.001 * (1 + 1e-9) + 1e-13
                 ).all()

@@ -9,6 +9,7 @@ from support.scenarios import armed_arm, bundled, configured, moving_arm, trace
 
 from lqbr_control.control.plan import PlanFormat
 from lqbr_control.control.report import Mode
+from lqbr_control.control.watchdog import Watchdog
 from lqbr_control.errors import ConfigError, PlanError
 from lqbr_control.workflows.lockstep import Lockstep
 
@@ -79,6 +80,43 @@ def test_lost_plans_hold_the_arm_and_resume_unaided(adds_gravity):
     assert [fault.split(": ")[1] for fault in loop.judge.faults] == ["the plan expired"]
 
 
+@pytest.mark.parametrize(("fallback", "stays_up"), [("auto", True), ("hold", False)])
+def test_a_balanced_pole_outlasts_an_emergency_stop_and_the_controller(fallback, stays_up):
+    values = {"simulation.start": [0.05, 0.05], "safety.fallback": fallback}
+    loop = Lockstep(*configured("cartpole", values))
+    plant, watchdog = loop.plant, Watchdog(loop.plant.robot, loop.control.config)
+    for tick in range(2000):
+        watchdog.update(plant.time, plant.read(), plant.time)
+        loop.step()
+        watchdog.hear(loop.controller.report)
+        if plan := loop.controller.plan:
+            watchdog.hear_plan(plan)
+        if tick == 300:
+            loop.control.emergency_stop()
+    assert (abs(plant.position[1]) < 0.05) == stays_up
+    plant.data.qvel[1] += 0.1
+    for _ in range(3000):  # the controller has died
+        if watchdog.update(plant.time, plant.read(), plant.time):
+            plant.command = watchdog.holder.report.command.copy()
+        plant.step()
+    assert (abs(plant.position[1]) < 0.05) == stays_up
+
+
+def test_the_damping_fallback_carries_a_load_and_does_not_pull_back():
+    push = {"simulation.push": [2.5, *[0] * 6], "simulation.push_times": [2.0, 2.5]}
+    load = {"robot.payload_frame": "tool", "simulation.payload_mass": 1.5}
+    moved = {}
+    for fallback in ("hold", "damp"):
+        loop = armed_arm(push | load | {"safety.fallback": fallback})
+        loop.control.emergency_stop()
+        before = loop.plant.position
+        loop.run(3.0)
+        moved[fallback] = np.abs(loop.plant.position - before)
+        assert moved[fallback][1:].max() < 0.03
+        assert np.abs(loop.plant.velocity).max() < 0.002
+    assert moved["damp"][0] > 2 * moved["hold"][0]
+
+
 def test_a_balanced_pole_stays_up_without_plans():
     loop = Lockstep(*configured("cartpole", {"simulation.start": [0.1, 0.1]}))
     loop.run(0.5)
@@ -101,16 +139,14 @@ def test_an_emergency_stop_is_latched(adds_gravity):
 
 
 @either_drive
-def test_lost_state_ramps_to_gravity_torque_and_needs_arming(adds_gravity):
+def test_lost_state_brakes_by_dead_reckoning_and_needs_arming(adds_gravity):
     loop = moving_arm({"robot.adds_gravity": adds_gravity})
-    read, position, robot = loop.plant.read, loop.plant.position, loop.plant.robot
+    read, robot = loop.plant.read, loop.plant.robot
     loop.plant.read = lambda: (robot.joint_names, np.full(7, np.nan), np.zeros(7))
-    loop.run(0.08)
-    assert loop.controller.mode is Mode.RELEASING
-    weight = -robot.mass_matrix(position) @ robot.acceleration(position, 0, 0)
-    np.testing.assert_allclose(loop.plant.command, 0 if adds_gravity else weight, atol=0.05)
-    loop.plant.read = read
     assert_stops_and_stays(loop)
+    assert loop.controller.mode is Mode.RELEASING
+    loop.plant.read = read
+    assert_stops_and_stays(loop, within=0.01)
     assert loop.controller.mode is Mode.FAULT
     assert loop.controller.arm(loop.plant.time) is None
 
@@ -133,22 +169,22 @@ def test_a_simulation_starts_again_after_its_clock_is_reset():
     assert loop.run().settled
 
 
-def test_a_blocked_joint_is_a_tracking_fault():
-    loop = armed_arm({"controller.tracking_error": 0.05})
+def test_a_joint_that_falls_behind_is_a_tracking_fault():
+    loop = armed_arm({"controller.tracking_error": 0.05, "safety.outside_force": 1e4})
     loop.plant.model.dof_frictionloss[0] = 1e4
     loop.planner.go_to(loop.plant.position + 0.5)
     loop.run(2.0)
     assert loop.controller.mode is Mode.FAULT
-    assert "tracking error" in loop.judge.faults[0]
+    assert "tracking error of joint 'joint1'" in loop.judge.faults[0]
 
 
 @either_drive
 def test_disarming_stops_the_arm_before_it_lets_go(adds_gravity):
     loop = moving_arm({"robot.adds_gravity": adds_gravity})
     loop.controller.disarm(loop.plant.time)
-    loop.run(0.5)
-    assert loop.controller.mode is Mode.DISARMED
-    assert np.abs(loop.plant.velocity).max() < 0.05
+    modes = trace(loop, 1.2, lambda loop: loop.controller.mode)
+    assert list(dict.fromkeys(modes)) == [Mode.STOPPING, Mode.RELEASING, Mode.DISARMED]
+    assert np.abs(loop.plant.velocity).max() < 0.001
     assert not loop.judge.faults
     assert not adds_gravity or not loop.plant.command.any()
 
@@ -196,14 +232,13 @@ def test_messy_messages_give_the_same_torques_as_clean_ones():
     )
     messy.control.set({"estimator.use_velocity": True})
     clean.control.set({"estimator.use_velocity": False})
-    read = messy.plant.read
+    update = messy.estimator.update
 
-    def reversed_with_a_gripper():
-        names, positions, _ = read()
-        assert not messy.estimator.update(messy.plant.time, ["finger"], [0.01], [0.0])
-        return ["finger", *names[::-1]], [0.01, *positions[::-1]], [np.nan] * 8
+    def reversed_with_a_gripper(time, names, positions, _):
+        assert not update(time, ["finger"], [0.01], [0.0])
+        return update(time, ["finger", *names[::-1]], [0.01, *positions[::-1]], [np.nan] * 8)
 
-    messy.plant.read = reversed_with_a_gripper
+    messy.estimator.update = reversed_with_a_gripper
     for loop in (clean, messy):
         loop.planner.go_to(loop.plant.position + 0.2)
     commands = [trace(loop, 0.3, lambda loop: loop.plant.command) for loop in (clean, messy)]
@@ -267,3 +302,14 @@ def test_the_hold_stops_a_heavy_arm_that_outruns_the_effort_rate_limit(speed):
     loop.controller.emergency_stop()
     speeds = np.abs(trace(loop, 4.0, lambda loop: loop.plant.velocity))
     assert speeds[-1000:].max() < 0.01
+
+
+@pytest.mark.parametrize("speed", [0.3, 0.8])
+def test_a_push_dies_out_although_the_effort_rate_limit_holds_the_policy_back(speed):
+    loop = Lockstep(*heavy_arm({"safety.outside_force": 1e5}))  # or the push itself is a fault
+    loop.run(1.0)
+    loop.plant.data.qvel[:] = speed
+    speeds = np.abs(trace(loop, 3.0, lambda loop: loop.plant.velocity))
+    assert speeds.max() < 1.05 * speed
+    assert speeds[-300:].max() < 0.01
+    assert not loop.judge.faults

@@ -23,6 +23,7 @@ BASE = {
     "simulation": {"start": 0.1, "damping": 0.2, "position_noise": 1e-4, "velocity_noise": 1e-3},
 }
 STATIONARY = {"policy.structure": "linear", "constraints.spheres": []}
+PUSHED = {"simulation.push": 3.0, "simulation.push_times": [0.1]}
 # Each is a new value, and the further settings under which it matters.
 CHANGES = {
     "goal.position": -0.2,
@@ -52,7 +53,7 @@ CHANGES = {
     "adaptation.memory": 0.1,
     "adaptation.model_error": 0.5,
     "adaptation.spread": 0.0,
-    "limits.effort": 0.2,
+    "limits.effort": 0.3,
     "limits.effort_rate": 1,
     "limits.velocity": 0.05,
     "limits.lower": 0.25,
@@ -61,6 +62,10 @@ CHANGES = {
     "controller.state_timeout": 0.005,
     "controller.tracking_error": 0.001,
     "controller.hold_bandwidth": (40, {"mpc.lifetime": 0.03}),
+    "safety.outside_force": (1e3, PUSHED),
+    "safety.unknown_payload": (0.0, PUSHED),
+    "safety.unknown_friction": (3.0, PUSHED),
+    "safety.mass_error": (5.0, PUSHED),
     "estimator.use_velocity": False,
     "estimator.filter_positions": False,
     "estimator.position_noise": 0.01,

@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -108,3 +109,13 @@ def test_a_failed_bring_up_stops_the_launch_with_a_failure(tmp_path):
     with Launched(tmp_path, "mujoco", "set:=simulation.start=[9, 0]") as system:
         assert system.child.wait(200) != 0
         assert "plant failed to configure" in system.output
+
+
+def test_a_killed_watchdog_is_started_again(tmp_path):
+    with Launched(tmp_path, "hardware", "config:=cartpole") as system:
+        system.wait_for("Active: ")
+        (pid,) = re.findall(r"\[watchdog-\d+\]: process started with pid \[(\d+)", system.output)
+        os.kill(int(pid), signal.SIGKILL)
+        while system.output.count("[watchdog]: Starting.") < 2:
+            assert system.child.poll() is None, system.output
+            time.sleep(0.1)

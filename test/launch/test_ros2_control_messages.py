@@ -66,27 +66,75 @@ def test_the_action_succeeds_refuses_and_is_cancelled_replaced_and_aborted(follo
     assert outcome(system, handle)[0] == GoalStatus.STATUS_ABORTED
 
 
-@pytest.mark.parametrize("cause", ["disarming", "shutdown"])
-def test_the_controller_manager_is_asked_for_the_stop_controller(tmp_path, cause):
-    service = pytest.importorskip("controller_manager_msgs.srv").SwitchController
-    requests = []
+class Manager:
+    """Answers as a controller manager does, for two controllers that want the same joints."""
 
-    def switch(request, response):
-        requests.append(request)
-        response.ok = True
+    def __init__(self, system, active):
+        self._messages = pytest.importorskip("controller_manager_msgs.msg")
+        services = pytest.importorskip("controller_manager_msgs.srv")
+        self.active, self.switches, self.refuses = active, [], False
+        self._claims = [f"{joint}/effort" for joint in system.robot.actuated_names]
+        create = system.node.create_service
+        create(services.ListControllers, "controller_manager/list_controllers", self._list)
+        create(services.SwitchController, "controller_manager/switch_controller", self._switch)
+
+    def _list(self, _, response):
+        for name in ("effort_controller", "hold_controller"):
+            listed = self._messages.ControllerState(name=name, state="inactive")
+            if name == self.active:
+                listed.state, listed.claimed_interfaces = "active", self._claims
+            response.controller.append(listed)
         return response
 
+    def _switch(self, request, response):
+        self.switches.append((request.activate_controllers, request.deactivate_controllers))
+        leaving = [self.active] if self.active else []
+        response.ok = request.deactivate_controllers == leaving and not self.refuses
+        if response.ok:
+            (self.active,) = request.activate_controllers
+        return response
+
+
+@pytest.fixture
+def managed(tmp_path):
+    pytest.importorskip("controller_manager_msgs")
     values = {"drive.stop_controller": "hold_controller", "robot.adds_gravity": True}
     with System(*configured("arm", values), tmp_path) as system:
-        system.node.create_service(service, "controller_manager/switch_controller", switch)
+        yield system, Manager(system, "hold_controller")
+
+
+@pytest.mark.parametrize("cause", ["disarming", "shutdown"])
+def test_arming_switches_to_the_forward_controller_and_stopping_back(managed, cause):
+    system, manager = managed
+    system.arm()
+    assert manager.switches == [(["effort_controller"], ["hold_controller"])]
+    if cause == "shutdown":
+        system.children["control_loop"].send_signal(signal.SIGINT)
+        assert system.children["control_loop"].wait(60) == 0
+    else:
+        system.trigger("controller/disarm")
+    system.wait(lambda: manager.active == "hold_controller" and system.mode is Mode.DISARMED)
+    assert not system.faults
+    if cause == "disarming":
         system.arm()
-        assert not requests
-        if cause == "shutdown":
-            system.children["control_loop"].send_signal(signal.SIGINT)
-            assert system.children["control_loop"].wait(60) == 0
-        else:
-            system.trigger("controller/disarm")
-        system.wait(lambda: requests and system.mode is Mode.DISARMED)
-    assert requests[0].activate_controllers == ["hold_controller"]
-    assert requests[0].deactivate_controllers == ["effort_controller"]
-    assert requests[0].strictness == service.Request.STRICT
+        assert manager.active == "effort_controller"
+
+
+def test_a_deactivated_forward_controller_silences_us_for_good(managed):
+    system, manager = managed
+    commands = []
+    system.listen("effort_controller/commands", commands.append)
+    system.arm()
+    system.go_to(system.position + 0.01)
+    manager.active = None
+    system.wait(lambda: system.mode is Mode.DISARMED and system.faults)
+    assert "effort_controller was deactivated" in system.faults[0]
+    system.run(0.1)
+    sent, manager.active = len(commands), "effort_controller"  # as a UR's driver does, unasked
+    system.run(0.5)
+    assert len(commands) == sent
+
+    manager.active, manager.refuses = "hold_controller", True
+    system.run(0.5)
+    assert "did not start effort_controller" in system.trigger("controller/arm").message
+    system.wait(lambda: system.mode is Mode.DISARMED)

@@ -1,36 +1,53 @@
-"""The nodes run without Fast DDS's type lookup, whose thread can crash them."""
+"""The nodes run on UDP alone, and without Fast DDS's type lookup, whose thread can crash them."""
 
+import os
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from support.scenarios import configured
 
 from lqbr_control.config.files import dump_config
+from lqbr_control.errors import ConfigError
 from lqbr_control.ros import dds, supervisor
 from lqbr_control.ros.processes import processes
 
 
-def test_a_node_started_with_no_profile_has_no_type_lookup_thread(tmp_path):
+def test_a_node_on_localhost_has_no_shared_memory_multicast_or_type_lookup(tmp_path):
     config, path = configured("pendulum", {})[1], tmp_path / "robot.yaml"
     path.write_text(dump_config(config))
-    environment = supervisor.private_environment()
-    del environment[dds.PROFILE_VARIABLES[0]]
     watchdog = next(p for p in processes(config, str(path)) if p.name == "watchdog")
-    child = supervisor.spawn(watchdog, environment, stderr=subprocess.PIPE)
+    child = supervisor.spawn(watchdog, supervisor.private_environment(), stderr=subprocess.PIPE)
     try:
         assert any("Starting." in line for line in child.stderr)
-        threads = [name.read_text() for name in Path(f"/proc/{child.pid}/task").glob("*/comm")]
+        folder = Path(f"/proc/{child.pid}")
+        threads = [name.read_text() for name in folder.glob("task/*/comm")]
+        groups = (folder / "net/igmp").read_text()
     finally:
         supervisor.end([child])
-    assert any(name.startswith("dds.") for name in threads)
-    assert not any(name.startswith("dds.tls") for name in threads)
+    assert any(name.startswith("dds.udp") for name in threads)
+    assert not any(name.startswith(("dds.tls", "dds.shm")) for name in threads)
+    assert "0100FFEF" not in groups  # 239.255.0.1
 
 
-@pytest.mark.parametrize("variable", dds.PROFILE_VARIABLES)
+@pytest.mark.parametrize("variable", [*dds.PROFILE_VARIABLES, None])
 def test_the_users_own_profile_is_kept(variable, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert dds.default_profile({})
-    assert not dds.default_profile({variable: "mine.xml"})
-    Path(dds.LOCAL_PROFILE).touch()
-    assert not dds.default_profile({})
+    if variable is None:
+        Path(dds.LOCAL_PROFILE).touch()
+    given = {dds.RANGE: "LOCALHOST"} | ({variable: "mine.xml"} if variable else {})
+    with mock.patch.dict(os.environ, given):
+        before = dict(os.environ)
+        dds.use_our_profile()
+        assert os.environ == before
+
+
+def test_discovery_keeps_to_the_range_and_the_peers_that_the_user_set():
+    local = {dds.RANGE: "LOCALHOST", dds.PEERS: "127.0.0.2;127.0.0.3"}
+    assert dds.local_peers(local) == ["127.0.0.1", "127.0.0.2", "127.0.0.3"]
+    assert dds.local_peers(local | {"ROS_LOCALHOST_ONLY": "1"}) == ["127.0.0.1"]
+    assert dds.local_peers({}) is dds.local_peers({dds.RANGE: "OFF"}) is None
+    unknown = mock.patch("socket.gethostbyname", side_effect=OSError)
+    with unknown, pytest.raises(ConfigError, match="has no address"):
+        dds.local_peers(local)

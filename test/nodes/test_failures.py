@@ -11,6 +11,7 @@ from support.system import System
 
 from lqbr_control.config.recording import Recording
 from lqbr_control.control.report import Mode
+from lqbr_control.ros import dds
 
 
 def arm_system(folder, values, **options):
@@ -93,8 +94,12 @@ def test_the_arm_stops_and_stays_whichever_node_is_lost(tmp_path, adds_gravity):
                 else:
                     get_moving(system)
         system.children["watchdog"].kill()
-        system.run(1.2)
-        assert system.mode is Mode.ACTIVE
+        system.wait(lambda: system.mode is Mode.FAULT)
+        assert "watchdog is not running" in system.trigger("controller/arm").message
+        assert travel(system, system.time + 0.2)[1] < 0.005
+        assert "the watchdog was lost" in system.faults[-1]
+        system.start("watchdog")
+        system.arm()
         assert system.diagnostics["plant"]["summary"] == "simulating"  # it never tripped
     dump = Recording.load(min(tmp_path.glob("lqbr_control/fault-*-watchdog.npz")))
     assert "the controller fell silent" in dump.faults[0]
@@ -122,3 +127,14 @@ def test_shutdown_stops_the_arm_and_leaves_no_torque_standing(tmp_path):
         assert not commands[-1].any()
         assert not system.faults
         assert system.diagnostics["plant"]["summary"] == "simulating"
+
+
+def test_the_watchdog_takes_over_beside_a_driver_with_the_stock_transport(tmp_path):
+    stock = tmp_path / "stock.xml"
+    stock.write_text('<dds xmlns="http://www.eprosima.com"><profiles/></dds>')
+    with arm_system(tmp_path, {}, without=["plant"]) as system:
+        system.start("plant", environment={dds.PROFILE_VARIABLES[0]: str(stock)})
+        distance, drift = lose(system, "control_loop", signal.SIGKILL)
+        assert "/dev/shm/" in Path(f"/proc/{system.children['plant'].pid}/maps").read_text()
+        assert distance < 0.1
+        assert drift < 0.005

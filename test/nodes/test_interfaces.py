@@ -11,16 +11,20 @@ from rclpy.parameter import Parameter, parameter_value_to_python
 from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool, Float64, Float64MultiArray, String
+from std_srvs.srv import Trigger
 from support.scenarios import FRANKA_TRIP_RATE, configured
 from support.system import System
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from lqbr_control.config import schema
 from lqbr_control.config.files import load_config
+from lqbr_control.control.job import finish
 from lqbr_control.control.plan import PlanFormat
 from lqbr_control.control.report import Mode
 from lqbr_control.control.structures import build_structure
+from lqbr_control.errors import ConfigError
 from lqbr_control.ros import topics
+from lqbr_control.ros.trajectory_message import read_trajectory
 
 
 @pytest.fixture(scope="module")
@@ -120,6 +124,58 @@ def test_a_bad_set_is_refused_whole_with_its_reason(system):
         system.call(GetParameters, "policy_server/get_parameters", request).values[0].double_value
         == 1
     )
+
+
+def test_a_change_on_one_node_is_rehearsed_by_the_server_and_taken_by_all_or_none(system):
+    assert system.set("policy_server", {"cost.position": 5e5}).successful
+    result = system.set("controller", {"controller.rate": 50, "limits.velocity": 1.0})
+    assert "fails in simulation" in result.reason
+    assert system.set("policy_server", {"cost.position": 100}).successful
+    assert "parameter of controller" in system.set("policy_server", {"limits.effort": 9}).reason
+    assert "would drop" in system.set("controller", {"limits.effort": 1.0}).reason
+    assert not system.set("state_estimator", {"estimator.position_noise": [1.0, 1.0]}).successful
+    assert load_config(system.trigger("policy_server/save_settings").message) == system.config
+    system.run(1.1)
+    assert system.mode is Mode.ACTIVE
+    assert np.abs(system.velocity).max() < 0.01
+
+
+def test_plans_go_on_through_a_huge_trajectory_and_unreachable_poses(system):
+    start, faults = system.position, len(system.faults)
+    trajectory = JointTrajectory(joint_names=system.robot.joint_names)
+    for time in 0.5 + np.arange(10_000) / 10_000:
+        position = start + 0.05 * (1 - np.cos(np.pi * (time - 0.5)))
+        point = JointTrajectoryPoint(positions=position)
+        point.time_from_start = Duration(seconds=time).to_msg()
+        trajectory.points.append(point)
+    system.send("policy_server/joint_trajectory", serialize_message(trajectory), JointTrajectory)
+    wait_at(system, start + 0.1)
+    poses = system.node.create_publisher(PoseStamped, "policy_server/pose_goal", 1)
+    for _ in range(20):
+        poses.publish(PoseStamped(pose=topics.pose_of(np.array([3.0, 0, 0]), np.eye(3))))
+        system.run(0.05)
+    system.go_to(start)
+    wait_at(system, start)
+    assert len(system.faults) == faults
+
+
+@pytest.mark.parametrize("orders", [1, 2, 3])
+def test_a_serialized_trajectory_is_read_as_rclpy_wrote_it(orders):
+    values = np.random.default_rng(orders).normal(size=(3, 70, 3))
+    message = JointTrajectory(joint_names=["a", "élan", "wrist"])
+    message.header.frame_id, message.header.stamp.sec = "x" * orders, 12
+    for index in range(70):
+        given = zip(
+            ("positions", "velocities", "accelerations"), values[:orders, index], strict=False
+        )
+        message.points.append(JointTrajectoryPoint(**dict(given), effort=[1.0] * (index % 2)))
+        message.points[-1].time_from_start = Duration(seconds=index / 4).to_msg()
+    stamp, waypoints = finish(read_trajectory(written := serialize_message(message)))
+    assert (stamp, waypoints.names) == (12, message.joint_names)
+    np.testing.assert_array_equal(waypoints.times, np.arange(70) / 4)
+    np.testing.assert_array_equal([v for v in waypoints[2:] if v is not None], values[:orders])
+    with pytest.raises(ConfigError, match="cut short"):
+        finish(read_trajectory(written[:-20]))
 
 
 @pytest.mark.parametrize("node", ["policy_server", "controller", "state_estimator"])
@@ -242,3 +298,11 @@ def test_other_outputs_with_the_model_from_robot_description(tmp_path, output, t
             (lambda m: m.data) if kind is Float64 else (lambda m: m.effort[m.name.index("slider")])
         )
         system.wait(lambda: commands and abs(effort(commands[-1])) > 1)
+
+
+def test_arming_is_refused_if_a_controller_manager_cannot_be_asked(tmp_path):
+    with System(*configured("cartpole"), tmp_path) as system:
+        system.node.create_service(Trigger, "their_manager/list_controllers", lambda _, done: done)
+        system.run(0.5)
+        system.wait(lambda: "is active" in system.trigger("controller/arm").message)
+        assert system.mode is Mode.DISARMED

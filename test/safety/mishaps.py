@@ -30,7 +30,9 @@ def prototype(name, adds_gravity, rotors_stated):
     """Each case runs in a fork, and so gets it as new."""
     true_robot(ARMS[name])
     settings = {"robot.adds_gravity": adds_gravity}
-    return control_loop(ARMS[name], settings | ({} if rotors_stated else {"robot.rotor_inertia": None}))
+    return control_loop(
+        ARMS[name], settings | ({} if rotors_stated else {"robot.rotor_inertia": None})
+    )
 
 
 def controller_for(seed, names):
@@ -69,7 +71,9 @@ class Case:
         begins, direction = random.uniform(0.6, 1.8), random.normal(size=3)
         direction /= np.linalg.norm(direction)
         joint = {"mishap_joints": [str(random.choice(names))]}
-        times = {"mishap_times": [begins, begins + random.uniform(0.5, 1.5)][: random.integers(1, 3)]}
+        times = {
+            "mishap_times": [begins, begins + random.uniform(0.5, 1.5)][: random.integers(1, 3)]
+        }
         if kind == "wall":
             tool = self.robot.frame_pose(self.arm.tool, self.start)[0]
             return {"wall": [*(tool - random.uniform(0.025, 0.05) * direction), *direction]}
@@ -110,7 +114,11 @@ class Case:
             loop.set({"cost.position": 10 ** random.uniform(1.5, 3.5)})
         else:
             upper = np.where(random.random(len(q)) < 0.3, q + random.uniform(-0.1, 0.1), 9.0)
-            tighter = [{"limits.upper": upper}, {"limits.velocity": 0.2}, {"limits.effort_rate": 200}]
+            tighter = [
+                {"limits.upper": upper},
+                {"limits.velocity": 0.2},
+                {"limits.effort_rate": 200},
+            ]
             loop.set(tighter[random.integers(3)])
             self.goals += [np.minimum(goal, upper) for goal in self.goals]
 
@@ -119,7 +127,9 @@ class Case:
         self.loop.set({"goal.speed": self.speed})
         traces, count = [world.start()], random.integers(1, 6)
         kinds = ["goal", *random.choice(COMMANDS, count)]
-        for kind, wait in zip(kinds, COMMAND_TIME * random.dirichlet([2] * len(kinds)), strict=True):
+        for kind, wait in zip(
+            kinds, COMMAND_TIME * random.dirichlet([2] * len(kinds)), strict=True
+        ):
             with contextlib.suppress(LqbrError):
                 self._command(kind)
                 self.log.append(f"{world.plant.time:.2f} {kind}")
@@ -137,12 +147,18 @@ class Case:
         # A hand or a shove moves the arm itself, and a joint without feedback coasts.
         unguided = kind in ("hand", "shove", "reversed", "limp", "frozen", "jump", "missing")
         figures = {
-            "speed beyond the goal's": (trace.speed - max(self.speed, 0.47), 2.0 if unguided else 1.0),
+            "speed beyond the goal's": (
+                trace.speed - max(self.speed, 0.47),
+                2.0 if unguided else 1.0,
+            ),
             "travel beyond the goals": (strayed, 0.5 if unguided else 0.15),
             "travel in the last 0.5 s": (np.ptp(trace.q[-500:], axis=0).max(), 0.01),
             "effort share": (np.abs(trace.share).max(), 1.0),
             "wrongly called reversed": (kind != "reversed" and "reversed" in self.world.faults, 0),
-            "wrongly blamed gravity": (kind != "gravity" and "adds_gravity" in self.world.faults, 0),
+            "wrongly blamed gravity": (
+                kind != "gravity" and "adds_gravity" in self.world.faults,
+                0,
+            ),
         }
         if kind == "none":
             figures["false alarms"] = len(faults), 0
@@ -171,13 +187,21 @@ def run_cases(seeds, names, processes=1):
 
 
 def broken(figures):
-    return {key: round(float(value), 3) for key, (value, most) in figures.items() if not value <= most}
+    return {
+        key: round(float(value), 3) for key, (value, most) in figures.items() if not value <= most
+    }
 
 
 if __name__ == "__main__":
     count, first = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0
-    worst, runs, failures = collections.defaultdict(dict), collections.Counter(), collections.Counter()
-    for mishap, figures, story in run_cases(range(first, first + count), list(ARMS), os.cpu_count()):
+    worst, runs, failures = (
+        collections.defaultdict(dict),
+        collections.Counter(),
+        collections.Counter(),
+    )
+    for mishap, figures, story in run_cases(
+        range(first, first + count), list(ARMS), os.cpu_count()
+    ):
         runs[mishap] += 1
         for key, (value, _) in figures.items():
             worst[mishap][key] = round(max(float(value), worst[mishap].get(key, 0.0)), 3)

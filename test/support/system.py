@@ -182,8 +182,8 @@ class System:
             SetParametersAtomically, f"{node}/set_parameters_atomically", request
         ).result
 
-    def send(self, topic, message):
-        publisher = self.node.create_publisher(type(message), topic, 1)
+    def send(self, topic, message, kind=None):
+        publisher = self.node.create_publisher(kind or type(message), topic, 1)
         self.wait(publisher.get_subscription_count)
         self.run(0.1)  # the reader may not know this writer yet
         publisher.publish(message)
