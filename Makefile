@@ -1,9 +1,12 @@
 UV := .tools/bin/uv
 SYNC := UV_PYTHON_DOWNLOADS=never $(UV) sync --frozen --inexact --compile-bytecode --extra ros
 
+# These start real-time processes, and so get the machine to themselves.
+NODES := test/nodes test/launch
+
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 
-.PHONY: setup demo test lint bench gazebo test-gazebo test-hosts test-install
+.PHONY: setup demo test lint bench gazebo test-gazebo test-hosts test-install test-safety
 
 $(UV):
 	python3 -m venv .tools
@@ -17,7 +20,11 @@ demo: $(UV)
 	.venv/bin/lqbr demo
 
 test: setup
-	.venv/bin/python -m pytest
+	OPENBLAS_NUM_THREADS=1 .venv/bin/python -m pytest -n 2 --dist loadfile $(NODES:%=--ignore %)
+	.venv/bin/python -m pytest $(NODES)
+
+test-safety: setup
+	LQBR_OTHER_ARMS=1 OPENBLAS_NUM_THREADS=1 .venv/bin/python -m pytest -n 2 test/safety
 
 gazebo: setup
 	@test -n "$(CONDA)" || { echo "Gazebo comes from conda-forge: install micromamba."; exit 2; }

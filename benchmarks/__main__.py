@@ -9,7 +9,7 @@ import sys
 import yaml
 
 USUAL = ["mpc", "breadth", "scaling", "lqbr", "gradient", "timing", "robustness", "latency"]
-LONG = ["interfaces", "soak", "day"]  # only if named
+LONG = ["interfaces", "soak", "day", "kills"]  # only if named
 NAMES = USUAL + LONG
 
 

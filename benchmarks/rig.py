@@ -27,7 +27,7 @@ from std_srvs.srv import Trigger
 from benchmarks.measure import resident_mb
 from lqbr_control.config.files import load_config, load_robot
 from lqbr_control.control.limits import Limits
-from lqbr_control.ros import dds, realtime, supervisor, topics
+from lqbr_control.ros import realtime, supervisor, topics
 from lqbr_control.ros.processes import Process, processes
 from lqbr_control.simulation.mujoco_plant import MujocoPlant
 
@@ -49,6 +49,8 @@ class Line:
 
 
 class Rig:
+    keeps_arrivals = False
+
     def __init__(self, config: Path, namespace: str, overrides: list[str]) -> None:
         self.config = load_config(config, overrides)
         self.robot = load_robot(self.config)
@@ -58,6 +60,8 @@ class Rig:
         self.faults: list[str] = []
         self.unsafe = 0  # commands that were not finite, or were over a limit on effort or its rate
         self._step_limit = Limits.of(self.robot, self.config.limits).effort_rate * PERIOD + 1e-9
+        self.commands: dict[str, list[str]] = {}  # that start each child
+        self.environment: dict[str, str] = {}
         self.restart_figures()
         drive = self.config.drive
         self._writers, self._order = {}, list(self.lines)
@@ -79,6 +83,12 @@ class Rig:
     def restart_figures(self) -> None:
         self.lines = {"ours": Line(), "echo": Line()}
         self.plan_rates: list[float] = []  # Hz, in each second
+        self.arrivals = array.array("d")  # of our commands, if `keeps_arrivals`
+
+    def start(self, name: str) -> None:
+        """Without the drive's real-time priority, and without the fork that would stall it."""
+        command = ["chrt", "--other", "0", "setpriv", "--pdeathsig", "TERM", *self.commands[name]]
+        self.children[name] = subprocess.Popen(command, env=self.environment, stdout=sys.stderr)
 
     def arm(self) -> None:
         for _ in range(3000):
@@ -138,7 +148,9 @@ class Rig:
         line.sent = 0.0
         if name == "ours":
             command, before = topics.decode(raw), self.plant.command
-            step = command if before is None else command - before
+            step = 0 * command if before is None else command - before
+            if self.keeps_arrivals:
+                self.arrivals.append(arrival)
             within = (np.abs(command) <= self.robot.effort_limit) & (
                 np.abs(step) <= self._step_limit
             )
@@ -146,23 +158,23 @@ class Rig:
 
 
 @contextlib.contextmanager
-def armed_rig(config: Path, *overrides: str) -> Iterator[Rig]:
+def armed_rig(config: Path, *overrides: str, composed: bool = True) -> Iterator[Rig]:
     """On localhost, in a private domain and namespace."""
     settings = ["drive.forward_controller=''", "goal.speed=0.5", *overrides]
     environment, namespace = supervisor.private_environment(), supervisor.private_namespace()
     os.environ.clear()
     os.environ.update(environment)
-    dds.use_our_profile()
-    rclpy.init(args=[])
+    rclpy.init(args=[])  # with the stock transport, as a driver has it
     rig = Rig(config, namespace, settings)
-    system = processes(rig.config, str(config), namespace=namespace, overrides=settings)
+    system = processes(
+        rig.config, str(config), namespace=namespace, composed=composed, overrides=settings
+    )
     system.append(Process("echo", [sys.executable, "-m", "benchmarks.echo", namespace]))
     with tempfile.TemporaryDirectory() as dumps:
         try:
-            for process in system:
-                rig.children[process.name] = supervisor.spawn(
-                    process, environment | {"XDG_STATE_HOME": dumps}, stdout=sys.stderr
-                )
+            rig.commands, rig.environment = dict(system), environment | {"XDG_STATE_HOME": dumps}
+            for name in rig.commands:
+                rig.start(name)
             gc.freeze()
             realtime.claim(rig.config.realtime)  # as a drive's own loop would be
             rig.arm()

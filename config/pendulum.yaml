@@ -3,6 +3,7 @@
   ros__parameters:
     robot:
       urdf: ../urdf/pendulum.urdf
+      swinging: [hinge]
       adds_gravity: false
     goal: {position: [0.0]}
     cost: {position: 10.0, velocity: 0.1, effort: 0.1}

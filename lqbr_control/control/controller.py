@@ -182,9 +182,9 @@ class Controller:
                 f"The effort limit of {listed(robot.actuated_names, weak)} cannot hold this pose: "
                 "raise it, or if the joint is meant to swing, name it in robot.swinging."
             )
-        if not (self.plan or self._saved):
-            return "There is no valid plan: check the policy server."
-        return self.blocked
+        if self.blocked or self.plan or self._saved:
+            return self.blocked
+        return "There is no valid plan: check the policy server."
 
     def arm(self, now: float) -> str | None:
         """Start to follow plans, or return the reason why not."""

@@ -60,8 +60,8 @@ class Diagnosis:
             trust.reversed[runaway] = 1 - trust.reversed[runaway]
             self._law.forget_efforts()
             return (
-                f"{listed(robot.actuated_names, runaway)} moves against its command, and is now held "
-                "with the other sign: its motor or its encoder is reversed"
+                f"{listed(robot.actuated_names, runaway)} moves against its command, and is now "
+                "held with the other sign: its motor or its encoder is reversed"
             )
         if (shaking := (outputs.shaking * ~robot.unguarded)[robot.actuated] > 0).any():
             trust.softened[shaking] = 1 - SOFTENING * (1 - trust.softened[shaking])

@@ -34,7 +34,7 @@ def affordable_bandwidth(most: ca.SX, rate: ca.SX, momentum: ca.SX, offset: ca.S
 def rate_limit_recovery(
     kernel: Recurrence, lag: ca.SX, slowed: ca.SX, allowed: ca.SX, dt: ca.SX
 ) -> ca.SX:
-    """How far, from 0 to 1, the effort has to turn from the policy to a law that knows the rate limit.
+    """How far, from 0 to 1, to turn from the policy to a law that knows the rate limit.
 
     A policy that asks for effort faster than it can be given acts late, and a small push then grows
     into a swing. `lag` [s] is how long the limiter would take to reach the policy's effort. It

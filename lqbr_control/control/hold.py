@@ -33,9 +33,9 @@ SINK, GIVE_WAY = 0.003, 0.03
 # The change of an outside force, as a share, that starts a new trial. Lifting a load raises the
 # force too, by its friction, so a rise while moving against it must be larger.
 CHANGE, RISE_AGAINST = 0.2, 0.5
-# A standing effort is moved off the edge of static friction by these shares of the modelled and
-# of the unknown friction, or a joint that was just slipping would slip on.
-FRICTION_MARGIN, UNKNOWN_FRICTION_MARGIN = 0.5, 0.15
+# A standing effort is moved off the edge of static friction by the larger of these shares of the
+# modelled and of the unknown friction.
+FRICTION_MARGIN, UNKNOWN_FRICTION_MARGIN = 0.5, 0.12
 
 
 class Guidance(NamedTuple):
@@ -131,22 +131,25 @@ def hold(
     # Stiffer where a light joint's own damping would make it crawl.
     stiffness = asked.spring * (w**2 * inertia + ca.diag(d.parameters["damping"][rows] * w / 2))
 
+    against_slip = -(_friction_margin(robot, inputs["unknown_friction"]) * direction)[rows]
     trying = _trial(kernel, robot, seen, direction, continuing, dt) * (1 - asked.guided)
     load = ca.if_else(continuing, kernel.state("load", robot.nu), measured_load)
     # Without a spring there is nothing to integrate, so a load returns to what it was.
     first_load = ca.if_else(continuing, kernel.state("first_load", robot.nu), measured_load)
     error = offset - limited(offset, DEADBAND)
     integrated = load - dt * INTEGRAL_SHARE * w * stiffness @ error
-    restored = ca.if_else(asked.spring, integrated, low_pass(load, first_load, LOAD_BANDWIDTH, dt))
+    restored = ca.if_else(
+        asked.spring, integrated, low_pass(load, first_load + against_slip, LOAD_BANDWIDTH, dt)
+    )
     load = ca.if_else(trying, low_pass(load, 0, LEAK_BANDWIDTH, dt), restored)
     kernel.advance("load", limited(load, 2 * inputs["effort_limit"]))
     bounded = clip(first_load, -seen.bounds.upper[rows], -seen.bounds.lower[rows])
     kernel.advance("first_load", bounded)
     kernel.advance("anchor", q - ca.if_else(trying, low_pass(offset, 0, w, dt), offset))
 
-    margin = FRICTION_MARGIN * d.parameters["friction"]
-    margin += UNKNOWN_FRICTION_MARGIN * inputs["unknown_friction"] * ca.DM(~robot.unguarded)
-    carried = measured_load - (margin * direction)[rows]
+    # Once a joint is blind, nothing more is learned of it.
+    carried = ca.if_else(blind, kernel.state("carried", robot.nu), measured_load + against_slip)
+    kernel.advance("carried", carried)
     weight = _configured_weight(robot)
     feedback = -stiffness @ offset - 2 * w * inertia @ velocity
     # A joint that has stood through its trial needs nothing beyond its weight.
@@ -187,6 +190,18 @@ def _trial(
     sunk = ca.fabs(difference(q, start, robot.wraps[rows])) > ca.if_else(outside, GIVE_WAY, SINK)
     trying = ca.fmax(again, continuing * kernel.state("trying", nu)) * (1 - sunk)
     return kernel.advance("trying", trying)
+
+
+def _friction_margin(robot: Robot, unknown_friction: ca.SX) -> ca.SX:
+    """A joint that slips takes its load and its friction. Left with both, it would slip on.
+
+    The modelled friction is part of the measured load only near rest, where the model's fades.
+    """
+    d = robot.dynamics
+    modelled = FRICTION_MARGIN * d.parameters["friction"]
+    missed = 1 - ca.fabs(d.v) / ca.sqrt(d.v**2 + robot.friction_velocity**2)
+    unknown = UNKNOWN_FRICTION_MARGIN * unknown_friction * ca.DM(~robot.unguarded)
+    return modelled * missed + ca.fmax(unknown - modelled, 0)
 
 
 def _configured_weight(robot: Robot) -> ca.SX:

@@ -85,7 +85,8 @@ class ControlLaw(CompiledRecurrence):
         finite, wanted = all_finite(wanted), limited(wanted, limit)
 
         # 5. If the policy outruns the effort rate limit, computed torque takes over, at the w that
-        # the limit can afford: u = inverse dynamics(q, v_ref, a_ref - w^2 e - 2 w e') - model error.
+        # the limit can afford:
+        # u = inverse dynamics(q, v_ref, a_ref - w^2 e - 2 w e') - model error.
         error = d.state_error(reference + ca.vertcat(advance, ca.SX.zeros(nq)))
         inertia = guards.driven_inertia(d, d.mass_matrix(d.q)) @ d.selection.T
         w = guards.affordable_bandwidth(bandwidth, rate, inertia @ error[nq:], inertia @ error[:nq])

@@ -65,7 +65,7 @@ class _Filter:
         return self.once(name, self.once(f"rough_{name}", value, self.bandwidth), self.bandwidth)
 
     def risen(self, name: str) -> tuple[ca.SX, ca.SX]:
-        """A signal after both poles and after the first, without the filter's own rise from zero."""
+        """A signal after both poles and after the first, less the filter's own rise from zero."""
         values = self.kernel.next_states
         return tuple(
             values[stage + name] / ca.fmax(values[stage + "risen"], 1e-12)

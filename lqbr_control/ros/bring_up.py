@@ -15,7 +15,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import String
 
 from lqbr_control.errors import ConfigError
-from lqbr_control.ros.dds import use_our_profile
+from lqbr_control.ros.dds import our_profile
 from lqbr_control.ros.processes import BRING_UP
 
 ANSWER_TIME = 3.0  # s
@@ -83,9 +83,10 @@ def main() -> int:
     parser.add_argument("--await-description", action="store_true")
     arguments, _ = parser.parse_known_args()
     try:
-        use_our_profile()
-        rclpy.init()
-        bring_up(Node(BRING_UP), arguments.nodes, arguments.await_description)
+        with our_profile():
+            rclpy.init()
+            node = Node(BRING_UP)
+        bring_up(node, arguments.nodes, arguments.await_description)
     except ConfigError as error:
         print(error, file=sys.stderr)
         return 2

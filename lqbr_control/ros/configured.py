@@ -135,7 +135,7 @@ class ConfiguredNode(LifecycleNode):
         changes = [Parameter.from_parameter_msg(message) for message in messages]
         try:
             values = self._own_values(changes)
-            config = self._checked(values)
+            config = self._with_changes(values)
             keys = [schema.find(name) for name in values]
             live = {k.name for k in keys if k.about.live and k.of(config) != k.of(self.config)}
             if live:
@@ -187,7 +187,7 @@ class ConfiguredNode(LifecycleNode):
                 raise ConfigError(f"{change.name} is a parameter of {owner}: set it there.")
         return {change.name: parameters.from_ros(change) for change in ours}
 
-    def _checked(self, values: dict[str, Any]) -> Config:
+    def _with_changes(self, values: dict[str, Any]) -> Config:
         config = self._changed(self.config, values)
         if self.active and (structural := schema.structural_changes(self.config, config, values)):
             raise ConfigError(f"{', '.join(structural)} can change only while inactive.")
@@ -199,7 +199,7 @@ class ConfiguredNode(LifecycleNode):
 
     def _on_parameters(self, changes: list[Parameter]) -> SetParametersResult:
         try:
-            self._adopt(self._checked(self._own_values(changes)))
+            self._adopt(self._with_changes(self._own_values(changes)))
         except LqbrError as error:
             return self._refusal(error)
         self._share()

@@ -8,44 +8,57 @@ It has two changes from the stock one, which it can talk to:
   matches types by name, so it is not needed.
 """
 
+import contextlib
 import os
 import socket
+import tempfile
 import xml.etree.ElementTree as ET
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 from lqbr_control.errors import ConfigError
 
-# Fast DDS 2 reads only the second.
+# From the rclpy of Kilted on, Fast DDS reads the first, and warns of the second.
+KILTED = 9
 PROFILE_VARIABLES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
 LOCAL_PROFILE = "DEFAULT_FASTDDS_PROFILES.xml"  # read from the working directory
 RANGE, PEERS = "ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_STATIC_PEERS"
+LOCALHOST_ONLY = "ROS_LOCALHOST_ONLY"  # the older way to the same range
 PROCESSES_A_HOST = 32  # that discovery without multicast finds, as in rmw_fastrtps
 RECEIVE_BUFFER = 4_000_000  # bytes, for long trajectories; the system may grant less
 
 
-def use_our_profile() -> None:
-    """Call before rclpy.init(). The environment that this sets holds for this process alone."""
+@contextlib.contextmanager
+def our_profile() -> Iterator[None]:
+    """Call rclpy.init() and make the first node within this. Fast DDS reads the profile then."""
     from rclpy.utilities import get_rmw_implementation_identifier
 
     own = any(map(os.environ.get, PROFILE_VARIABLES)) or Path(LOCAL_PROFILE).exists()
     if own or "fastrtps" not in get_rmw_implementation_identifier():
+        yield
         return
-    peers = local_peers(os.environ)
-    descriptor = os.memfd_create("fastdds.xml")
-    os.write(descriptor, profile(peers))
-    os.environ[PROFILE_VARIABLES[0]] = f"/proc/self/fd/{descriptor}"
-    # For a range of LOCALHOST, rmw_fastrtps would add shared memory to any profile. So the profile
-    # itself keeps to that range, and rmw_fastrtps is told to leave discovery alone.
-    if peers is not None:
-        os.environ[RANGE] = "SYSTEM_DEFAULT"
-        for name in (PEERS, "ROS_LOCALHOST_ONLY"):
-            os.environ.pop(name, None)
+    peers, before = local_peers(os.environ), dict(os.environ)
+    with tempfile.NamedTemporaryFile(suffix=".xml", buffering=0) as file:
+        file.write(profile(peers))
+        os.environ[PROFILE_VARIABLES[int(version("rclpy").split(".")[0]) < KILTED]] = file.name
+        # For a range of LOCALHOST, rmw_fastrtps would add shared memory to any profile. So the
+        # profile itself keeps to that range, and rmw_fastrtps is told to leave discovery alone.
+        if peers is not None:
+            os.environ[RANGE] = "SYSTEM_DEFAULT"
+            for name in (PEERS, LOCALHOST_ONLY):
+                os.environ.pop(name, None)
+        try:
+            yield
+        finally:  # no child may inherit that range without the profile
+            for name in (*PROFILE_VARIABLES, RANGE, PEERS, LOCALHOST_ONLY):
+                os.environ.pop(name, None)
+                os.environ.update({name: before[name]} if name in before else {})
 
 
 def local_peers(environment: Mapping[str, str]) -> list[str] | None:
     """The addresses that discovery is confined to, or None if it is not."""
-    if environment.get("ROS_LOCALHOST_ONLY") == "1":
+    if environment.get(LOCALHOST_ONLY) == "1":
         return ["127.0.0.1"]
     if environment.get(RANGE) != "LOCALHOST":
         return None

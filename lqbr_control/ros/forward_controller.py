@@ -128,8 +128,12 @@ class ControllerManager:
         if not self._forward:
             return None
         if self._poll is None or not self._poll.is_fresh:
-            services = self._node.get_service_names_and_types()
-            found = [n.rpartition("/")[0] for n, _ in services if n.endswith("/list_controllers")]
+            found = [
+                name.rpartition("/")[0]
+                for name, _ in self._node.get_service_names_and_types()
+                # The graph lists what clients ask for too.
+                if name.endswith("/list_controllers") and self._node.count_services(name)
+            ]
             if not found:  # the forward controller is not one of ros2_control's
                 return None
             if self._poll is None:

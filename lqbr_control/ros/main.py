@@ -13,7 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lqbr_control.errors import LqbrError
-from lqbr_control.ros.dds import use_our_profile
+from lqbr_control.ros.dds import our_profile
 
 if TYPE_CHECKING:
     from lqbr_control.ros.node import LqbrNode
@@ -82,15 +82,15 @@ def _run(
     if arguments.simulated and executable != "plant":
         extra = ["-p", "use_sim_time:=true", "-r", f"/clock:={SIMULATED_CLOCK}"]
     ros_arguments = [executable, "--ros-args", *extra, "--", *ros_arguments]
-    use_our_profile()
-    rclpy.init(args=ros_arguments, signal_handler_options=SignalHandlerOptions.NO)
+    with our_profile():
+        rclpy.init(args=ros_arguments, signal_handler_options=SignalHandlerOptions.NO)
+        nodes = _nodes(executable, arguments, values)
     executor, never = EventsExecutor(), rclpy.Future()  # type: ignore[var-annotated]
 
     def spin_until(done: Callable[[], bool], step: float = 0.1) -> None:
         while not done():  # without a timeout, this executor would not notice a signal
             executor.spin_until_future_complete(never, timeout_sec=step)
 
-    nodes = _nodes(executable, arguments, values)
     try:
         for node in nodes:
             executor.add_node(node)

@@ -60,7 +60,7 @@ def test_a_weakened_arm_keeps_its_guards_unless_a_joint_is_named():
     ],
 )
 def test_a_change_that_would_shake_the_arm_is_refused_in_either_order(first, second):
-    loop = armed_arm()
+    loop = armed_arm({"simulation.trip_rate": 0})  # slow commands come in large steps
     loop.control.set(first)
     before = loop.control.config
     with pytest.raises(LqbrError, match="fails in simulation"):
@@ -74,7 +74,7 @@ def test_a_change_that_would_shake_the_arm_is_refused_in_either_order(first, sec
 
 def test_an_estimator_setting_that_would_shake_the_arm_is_refused():
     with pytest.raises(LqbrError, match="fails in simulation"):
-        armed_arm({"robot.delay": 0.004}).control.set({"estimator.disturbance_bandwidth": 500})
+        armed_arm({"robot.delay": 0.008}).control.set({"estimator.disturbance_bandwidth": 500})
 
 
 @pytest.mark.parametrize("rate", [5, 10])

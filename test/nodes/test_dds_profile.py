@@ -1,6 +1,7 @@
 """The nodes run on UDP alone, and without Fast DDS's type lookup, whose thread can crash them."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 from unittest import mock
@@ -23,11 +24,12 @@ def test_a_node_on_localhost_has_no_shared_memory_multicast_or_type_lookup(tmp_p
         assert any("Starting." in line for line in child.stderr)
         folder = Path(f"/proc/{child.pid}")
         threads = [name.read_text() for name in folder.glob("task/*/comm")]
-        groups = (folder / "net/igmp").read_text()
+        groups, mapped = ((folder / name).read_text() for name in ("net/igmp", "maps"))
     finally:
         supervisor.end([child])
     assert any(name.startswith("dds.udp") for name in threads)
-    assert not any(name.startswith(("dds.tls", "dds.shm")) for name in threads)
+    assert not any(name.startswith("dds.tls") for name in threads)
+    assert not re.search("/dev/shm/fast(dds|rtps)_", mapped)
     assert "0100FFEF" not in groups  # 239.255.0.1
 
 
@@ -39,8 +41,8 @@ def test_the_users_own_profile_is_kept(variable, tmp_path, monkeypatch):
     given = {dds.RANGE: "LOCALHOST"} | ({variable: "mine.xml"} if variable else {})
     with mock.patch.dict(os.environ, given):
         before = dict(os.environ)
-        dds.use_our_profile()
-        assert os.environ == before
+        with dds.our_profile():
+            assert os.environ == before
 
 
 def test_discovery_keeps_to_the_range_and_the_peers_that_the_user_set():

@@ -175,7 +175,7 @@ def test_a_serialized_trajectory_is_read_as_rclpy_wrote_it(orders):
     np.testing.assert_array_equal(waypoints.times, np.arange(70) / 4)
     np.testing.assert_array_equal([v for v in waypoints[2:] if v is not None], values[:orders])
     with pytest.raises(ConfigError, match="cut short"):
-        finish(read_trajectory(written[:-20]))
+        finish(read_trajectory(written[: len(written) // 2]))
 
 
 @pytest.mark.parametrize("node", ["policy_server", "controller", "state_estimator"])

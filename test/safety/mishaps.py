@@ -174,7 +174,8 @@ class Case:
 def run_case(seed, names):
     case = Case(seed, names)
     figures = case.figures(case.run())
-    story = f"seed {seed}, {case.name}, {case.mishap}: {case.log} {[f[:70] for f in case.loop.faults[:4]]}"
+    faults = [fault[:70] for fault in case.loop.faults[:4]]
+    story = f"seed {seed}, {case.name}, {case.mishap}: {case.log} {faults}"
     return case.mishap, figures, story
 
 

@@ -79,7 +79,7 @@ def starter(arm):
 
 
 def control_loop(arm, settings=()):
-    """By default the rotors are stated, and the drive adds gravity. None leaves what `init` wrote."""
+    """The rotors are stated, and the drive adds gravity. None leaves what `init` wrote."""
     stated = {"robot.adds_gravity": True, "robot.rotor_inertia": arm.rotors, "goal.frame": arm.tool}
     stated = {key: value for key, value in (stated | dict(settings)).items() if value is not None}
     config = schema.changed(starter(arm), stated)
@@ -123,8 +123,8 @@ class Trace(NamedTuple):
 
 
 class World:
-    """`truth` holds keys of `simulation`. Unless it says otherwise, the joints have extra friction of
-    0.5% of their effort limits, commands act 2 ms late, and the readings have a little noise.
+    """`truth` holds keys of `simulation`. Unless it says otherwise, the joints have extra friction
+    of 0.5% of their effort limits, commands act 2 ms late, and the readings have a little noise.
     """
 
     def __init__(self, arm, settings=(), loop=None, extra_friction=0.005, **truth):

@@ -24,7 +24,7 @@ from lqbr_control.ros import dds, supervisor, topics
 from lqbr_control.ros.processes import SIMULATED_CLOCK, Process, processes
 
 EVERYTHING = QoSProfile(depth=2000, reliability=ReliabilityPolicy.BEST_EFFORT)
-GIVE_UP = 90.0  # s; only so that a hang ends
+GIVE_UP = 40.0  # s; only so that a hang ends
 
 
 class System:
@@ -48,8 +48,7 @@ class System:
         for name in set(self.commands) - set(without):
             self.start(name)
         self._context = rclpy.Context()
-        with mock.patch.dict(os.environ, self._environment, clear=True):
-            dds.use_our_profile()
+        with mock.patch.dict(os.environ, self._environment, clear=True), dds.our_profile():
             rclpy.init(
                 args=[], context=self._context, signal_handler_options=SignalHandlerOptions.NO
             )

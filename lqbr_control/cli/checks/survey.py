@@ -6,6 +6,7 @@ from lqbr_control.cli.checks.description import check_description
 from lqbr_control.cli.checks.finding import Finding
 from lqbr_control.cli.checks.goal import check_goal
 from lqbr_control.cli.checks.rates import check_rates
+from lqbr_control.cli.checks.safety import check_safety
 from lqbr_control.config.config import Config
 from lqbr_control.errors import LqbrError
 from lqbr_control.models.robot import Robot
@@ -21,6 +22,7 @@ def survey(robot: Robot, config: Config) -> Iterator[Finding]:
             "robot.adds_gravity is not stated, so hardware will not arm: set it true if the drive "
             "compensates gravity itself, and false if not.",
         )
+    yield from check_safety(robot, config)
     try:
         yield from check_goal(robot, config, Judge(robot, config).goal)
         yield from check_rates(robot, config)
