@@ -370,7 +370,7 @@ class Controller:
         for reason in sensor_faults(self.robot, self._sensors, sensors):
             if self.mode in COMMANDING or not blind.any():
                 self._note(reason)
-        self._law.states.watched_for[sensors != self._sensors] = -SETTLING_TIME
+        self._law.states.watched_for[:] = -SETTLING_TIME
         self._sensors[:] = sensors
         if self.mode in COMMANDING and (blind != was_blind).any():
             stopped = Mode.STOPPING if self.release else Mode.FAULT

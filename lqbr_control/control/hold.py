@@ -24,12 +24,13 @@ from lqbr_control.models.plant import difference
 from lqbr_control.models.robot import Robot
 
 LEAK_BANDWIDTH, LOAD_BANDWIDTH = 5.0, 10.0  # rad/s: of the trial, and of measuring the load
+SLIP_BANDWIDTH = 30.0  # rad/s
 INTEGRAL_SHARE = 0.2  # of w; stable with up to ten times the modelled inertia
 DEADBAND = 0.001  # rad or m, in which the integrator rests, or it would hunt against friction
 LONGEST_PULL = 0.05  # rad or m: the anchor is dragged along beyond this, so nothing springs back
 BRAKING_TIME = 0.2  # s before the first trial
 # How far a joint may sink in a trial [rad or m]: under model error, and under an outside force.
-SINK, GIVE_WAY = 0.003, 0.03
+SINK, GIVE_WAY = 0.003, 0.025
 # The change of an outside force, as a share, that starts a new trial. Lifting a load raises the
 # force too, by its friction, so a rise while moving against it must be larger.
 CHANGE, RISE_AGAINST = 0.2, 0.5
@@ -131,7 +132,7 @@ def hold(
     # Stiffer where a light joint's own damping would make it crawl.
     stiffness = asked.spring * (w**2 * inertia + ca.diag(d.parameters["damping"][rows] * w / 2))
 
-    against_slip = -(_friction_margin(robot, inputs["unknown_friction"]) * direction)[rows]
+    margin = _friction_margin(robot, inputs["unknown_friction"])[rows]
     trying = _trial(kernel, robot, seen, direction, continuing, dt) * (1 - asked.guided)
     load = ca.if_else(continuing, kernel.state("load", robot.nu), measured_load)
     # Without a spring there is nothing to integrate, so a load returns to what it was.
@@ -139,7 +140,9 @@ def hold(
     error = offset - limited(offset, DEADBAND)
     integrated = load - dt * INTEGRAL_SHARE * w * stiffness @ error
     restored = ca.if_else(
-        asked.spring, integrated, low_pass(load, first_load + against_slip, LOAD_BANDWIDTH, dt)
+        asked.spring,
+        integrated,
+        low_pass(load, first_load - margin * direction[rows], LOAD_BANDWIDTH, dt),
     )
     load = ca.if_else(trying, low_pass(load, 0, LEAK_BANDWIDTH, dt), restored)
     kernel.advance("load", limited(load, 2 * inputs["effort_limit"]))
@@ -147,9 +150,12 @@ def hold(
     kernel.advance("first_load", bounded)
     kernel.advance("anchor", q - ca.if_else(trying, low_pass(offset, 0, w, dt), offset))
 
-    # Once a joint is blind, nothing more is learned of it.
-    carried = ca.if_else(blind, kernel.state("carried", robot.nu), measured_load + against_slip)
-    kernel.advance("carried", carried)
+    # Only a slip shows where the band of static friction lies, so that is when the middle is noted.
+    carried, slipping = kernel.state("carried", robot.nu), ca.fabs(direction[rows])
+    middle = measured_load - margin * ca.sign(direction[rows])
+    noted = low_pass(carried, middle, SLIP_BANDWIDTH * slipping, dt)
+    noted = measured_load + limited(noted - measured_load, 2 * margin)
+    carried = kernel.advance("carried", ca.if_else(blind, carried, noted))
     weight = _configured_weight(robot)
     feedback = -stiffness @ offset - 2 * w * inertia @ velocity
     # A joint that has stood through its trial needs nothing beyond its weight.

@@ -53,6 +53,11 @@ class ControlLaw(CompiledRecurrence):
         blind = estimate["sensors"] >= Sensor.MISSING
         measured = ca.vertcat(estimate["position"], estimate["velocity"])
         state = hold.reckoned_state(kernel, measured, blind, dt)
+        advance = kernel.input("age") * reference[nq:]  # of the reference, since the plan's start
+        error = d.state_error(reference + ca.vertcat(advance, ca.SX.zeros(nq)))
+        tracks = kernel.input("tracks")  # whether there is a reference
+        guarded = ca.DM(~robot.unguarded) * tracks
+        behind = kernel.output("tracking_error", guarded * ca.fabs(error[:nq]))
 
         # 2. The monitor: r = model error + outside effort, and only the first is cancelled.
         previous, watched = kernel.state("command", nu), driven * (1 - blind)
@@ -61,7 +66,7 @@ class ControlLaw(CompiledRecurrence):
         sign = 1 - 2 * reversed_  # of each motor
         last_efforts = ca.horzcat(sign * previous, sign * previous + by_drive)
         reading = estimate["position"] + estimate["residual"]
-        seen = monitor.observe(kernel, robot, frame, dt, watched, last_efforts, reading)
+        seen = monitor.observe(kernel, robot, frame, dt, watched, last_efforts, reading, behind)
         direction = monitor.watch_stillness(kernel, robot, dt)
         model_error = clip(estimate["disturbance"], seen.bounds.lower, seen.bounds.upper)
         load = hold.measure_load(kernel, robot, seen, source < Source.HOLD, watched, dt)
@@ -77,7 +82,6 @@ class ControlLaw(CompiledRecurrence):
         held = hold.hold(kernel, robot, asked, seen, load, direction, dt)
 
         # 4. The policy, or the regulator: u = effort + gain (x - state).
-        advance = kernel.input("age") * reference[nq:]  # of the reference, since the plan's start
         wanted = _regulator(kernel, d)
         if structure is not None:
             policy = _policy(kernel, structure, d, advance)
@@ -87,7 +91,6 @@ class ControlLaw(CompiledRecurrence):
         # 5. If the policy outruns the effort rate limit, computed torque takes over, at the w that
         # the limit can afford:
         # u = inverse dynamics(q, v_ref, a_ref - w^2 e - 2 w e') - model error.
-        error = d.state_error(reference + ca.vertcat(advance, ca.SX.zeros(nq)))
         inertia = guards.driven_inertia(d, d.mass_matrix(d.q)) @ d.selection.T
         w = guards.affordable_bandwidth(bandwidth, rate, inertia @ error[nq:], inertia @ error[:nq])
         a = kernel.input("reference_acceleration", nq) - w**2 * error[:nq] - 2 * w * error[nq:]
@@ -95,7 +98,6 @@ class ControlLaw(CompiledRecurrence):
         computed = ca.substitute(computed, d.parameters["disturbance"], model_error)
         lag = ca.mmax(ca.fabs(wanted - by_drive - previous) / rate)
         # A swing and a detour leave the reference on purpose.
-        tracks = kernel.input("tracks")
         allowed = tracks * (1 - kernel.input("avoids")) * (not robot.unguarded.any())
         recovery = guards.rate_limit_recovery(kernel, lag, 1 - w / bandwidth, allowed, dt)
         wanted += ca.if_else(recovery > 0, recovery * (limited(computed, limit) - wanted), 0)
@@ -119,14 +121,12 @@ class ControlLaw(CompiledRecurrence):
         applied = sign * kernel.advance("command", command) + by_drive
         hold.reckon(kernel, robot, seen, applied - held.standing, blind)
 
-        guarded = ca.DM(~robot.unguarded) * tracks
         too_fast = OVERSPEED_FACTOR * ca.mmax(ca.fabs(reference[nq:])) + OVERSPEED
         alarms = [
             seen.touched * kernel.input("armed"),
             d.selection.T @ seen.reversed,
             seen.shaking * ca.DM(~robot.unguarded),
-            kernel.output("tracking_error", guarded * ca.fabs(error[:nq]))
-            > kernel.input("most_error"),
+            behind > kernel.input("most_error"),
             kernel.output("too_fast", guarded * ca.fabs(d.v) > too_fast),
         ]
         noticeable = ca.mmax(ca.fabs(seen.unexplained) > seen.bounds.friction)

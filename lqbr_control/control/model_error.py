@@ -28,6 +28,7 @@ from lqbr_control.models.uncertainty import Uncertainty
 # The defaults, and the shares of an effort limit to which they are cut on a weak joint.
 OUTSIDE_FORCE, OUTSIDE_SHARE = 30.0, 0.08  # N
 UNKNOWN_PAYLOAD, PAYLOAD_SHARE = 2.5, 0.4  # kg
+PRESSING_SHARE = 0.2  # that a joint may add while it fails to follow its reference
 FRICTION_SHARE, FRICTION_SHARE_WHEN_SWINGING = 0.03, 0.3
 FRICTION_SPEED = 2.0  # rad/s at which unknown damping is as large as unknown friction
 TOOL_RADIUS = 0.1  # m from the tool's frame, within which a load hangs or a force acts
@@ -128,6 +129,7 @@ def allowances(
         "gain_error": (width.actuator_gain / lowest.actuator_gain).max(),
         "heaviest_payload": declared + payload,
         "most_payload_effort": size * (1.0 if stated_payload else PAYLOAD_SHARE),
+        "most_pressing": np.inf if stated_payload or own.outside_force else PRESSING_SHARE * size,
         "unknown_rotor": rotor + width.rotor_inertia,
         "outside_force": force,
         "most_outside": np.inf if own.outside_force else OUTSIDE_SHARE * size,

@@ -31,6 +31,7 @@ REVERSAL_SHARE, REVERSAL_BANDWIDTH, REVERSAL_SPEED = 0.7, 150.0, 0.1
 LEAST_GROWTH, REVERSAL_EFFORT, REVERSAL_GROWTH = 0.05, 0.5, (0.7, 3.0)
 # Model error cannot change by more than this many frictions on a joint that does not move at all.
 STUCK_FRICTIONS = 2.0
+BLOCKED_TRAVEL = 0.004  # rad or m that a stiff obstacle gives
 # A joint shakes if its acceleration swings past this [rad/s^2] so many times in about 1 / this [s].
 SHAKING_ACCELERATION, SHAKING_SWINGS, SHAKING_BANDWIDTH = 15.0, 6.0, 2.0
 STILL = 0.001  # rad or m, beyond the readings' noise
@@ -81,9 +82,10 @@ def observe(
     watched: ca.SX,
     efforts: ca.SX,
     reading: ca.SX,
+    lag: ca.SX,
 ) -> Observations:
     """`efforts` has two columns: the last command, without and with the drive's gravity.
-    `reading` is the position as it was measured.
+    `reading` is the position as it was measured, and `lag` its distance from the reference.
     """
     d, nq, filters = robot.dynamics, robot.nq, _Filter(kernel, dt, watched)
     command, applied = ca.horzsplit(d.selection @ ca.diag(d.parameters["actuator_gain"]) @ efforts)
@@ -112,9 +114,13 @@ def observe(
     lasting = filters.once("lasting_outside", outside, LASTING_BANDWIDTH) / LASTING_SHARE
     # A swing's brief errors are large, and its joints are only checked for being stuck.
     worst = ca.fmax(ca.fabs(lasting), ca.fabs(outside) * ca.DM(~robot.unguarded))
+    # If a reading that does not change at all is frozen, the joint does move, unseen.
+    unmoved = _pressing(filters, "unmoved", step, 1e-12, watched) / bounds.friction
+    # On a weak joint, the bounds on a load would allow far more than a blocked one should get.
+    blocked = _pressing(filters, "blocked", step, BLOCKED_TRAVEL, watched * (lag > STILL))
     share = ca.fmax(
         worst / ca.fmax(bounds.outside, 1e-12),
-        _change_while_stuck(filters, step, r) / (STUCK_FRICTIONS * bounds.friction),
+        ca.fmax(unmoved / STUCK_FRICTIONS, blocked / kernel.input("most_pressing", nq)),
     )
     filters.twice("filtered_command", ca.densify(command))
     return Observations(
@@ -128,17 +134,26 @@ def observe(
     )
 
 
-def _change_while_stuck(filters: _Filter, step: ca.SX, unexplained: ca.SX) -> ca.SX:
-    """How much the unexplained effort has changed since the position reading last did.
+def _pressing(filters: _Filter, name: str, step: ca.SX, reach: float, watching: ca.SX) -> ca.SX:
+    """How much harder a joint has come to press since it last moved further than `reach`.
 
-    If that reading is frozen, the joint does move, unseen, and must not be pushed any harder.
+    Both the command and the unexplained effort must have changed, since a new load changes the
+    second at once, and a motion of the other joints only the first.
     """
     kernel, nq = filters.kernel, step.numel()
-    stuck = filters.watched * (ca.fabs(step) < 1e-12)
-    before = ca.if_else(stuck, kernel.state("effort_when_stuck", nq), unexplained)
+    moved = kernel.state(f"{name}_travel", nq) + step
     # A load that was there all along takes the filters a moment to show.
-    before = ca.if_else(kernel.states["watched_for"] > 4 / filters.bandwidth, before, unexplained)
-    return ca.fabs(unexplained - kernel.advance("effort_when_stuck", before))
+    stuck = (
+        watching * (ca.fabs(moved) < reach) * (kernel.states["watched_for"] > 4 / filters.bandwidth)
+    )
+    kernel.advance(f"{name}_travel", stuck * moved)
+    changes = []
+    for signal in ("unexplained", "filtered_applied"):
+        now, before = kernel.next_states[signal], kernel.state(f"{name}_{signal}", nq)
+        changes.append(
+            ca.fabs(now - kernel.advance(f"{name}_{signal}", ca.if_else(stuck, before, now)))
+        )
+    return ca.fmin(*changes)
 
 
 def _runs_away(filters: _Filter, step: ca.SX, friction: ca.SX) -> ca.SX:
@@ -190,4 +205,5 @@ def watch_stillness(kernel: Recurrence, robot: Robot, dt: ca.SX) -> ca.SX:
         kernel.advance(name, low_pass(kernel.state(name, nq) + step, 0, bandwidth, dt))
         for name, bandwidth in zip(("slow_lead", "fast_lead"), SLIP_BANDWIDTHS, strict=True)
     )
-    return limited((slow - fast) / (SLIP_SHARE * noise), 1)
+    slip = (slow - fast) / (SLIP_SHARE * noise)
+    return limited(slip - limited(slip, 1), 1)

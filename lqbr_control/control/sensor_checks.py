@@ -18,7 +18,7 @@ LIVELY = 20  # readings in a row that all moved, after which no robot stops dead
 COARSEST_COUNT = 0.01  # rad or m: assumed of an encoder until it shows a finer one
 # Velocities are compared with positions over about 1 / this [s]. They may differ by half of the
 # motion, since drivers filter them, and by this much [rad or m] besides.
-COMPARISON_BANDWIDTH, COMPARISON_FLOOR = 10.0, 0.002
+COMPARISON_BANDWIDTH, COMPARISON_FLOOR = 10.0, 0.0007
 
 
 class Reading(NamedTuple):
@@ -126,4 +126,4 @@ def _disagrees(
     by_velocity = kernel.advance("travel_by_velocity", faded("travel_by_velocity") + speed * dt)
     larger = ca.fmax(ca.fabs(by_position), ca.fabs(by_velocity))
     motion = kernel.advance("travel_envelope", ca.fmax(faded("travel_envelope"), larger))
-    return ca.fabs(by_position - by_velocity) > motion / 2 + COMPARISON_FLOOR + 2 * resolution
+    return ca.fabs(by_position - by_velocity) > motion / 2 + COMPARISON_FLOOR + resolution

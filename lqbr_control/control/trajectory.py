@@ -16,6 +16,7 @@ from lqbr_control.models.robot import Robot
 MAX_POINTS = 100_000
 LARGEST_JUMP = 0.05  # rad or m between the present reference and a trajectory that has begun
 AT_REST = 1e-6
+SHARPEST_CORNER = 0.7  # rad/s or m/s of step in velocity; the robot would overshoot a sharper one
 # Each piece is checked this often [s], at no fewer and no more than so many places.
 CHECK_STEP, LEAST_CHECKS, MOST_CHECKS = 0.01, 2, 64
 CHECKS_AT_ONCE = 512
@@ -85,6 +86,7 @@ class Trajectory:
             if part.size:
                 checked = _check_times(times[part[0] : part[-1] + 2])
                 self._check_path(body, checked)
+                self._check_corners(body.sample, times[part + 1])
                 self._check_rate(body.sample, checked[checked > times[0] + 1.5 * ROUNDING_TIME])
                 yield
 
@@ -113,6 +115,7 @@ class Trajectory:
             before[:, : robot.nq] += motion.at(now)[0] - current[0]
             return np.where((at < now)[:, None], before, motion.sample(at))
 
+        self._check_corners(sample, np.array([now, joined]))
         edges = np.array([now, joined])[:, None] + ROUNDING_TIME * np.linspace(-1.5, 1.5, 13)
         self._check_rate(sample, np.append(edges, np.linspace(now, joined, MOST_CHECKS)))
         return motion
@@ -128,6 +131,16 @@ class Trajectory:
             )
         efforts = robot.efforts(points, self._model)
         limits.check_effort(robot, "The trajectory", efforts, "give it more time")
+
+    def _check_corners(self, sample: Callable[[np.ndarray], np.ndarray], times: np.ndarray) -> None:
+        robot = self._robot
+        change = sample(times + 1e-5) - sample(times - 1e-5)
+        step = np.abs(change[:, robot.nq : 2 * robot.nq]).max(axis=0) * ~robot.unguarded
+        for index in np.flatnonzero(step > SHARPEST_CORNER):
+            raise ConfigError(
+                f"The trajectory changes the velocity of joint {robot.joint_names[index]!r} by "
+                f"{step[index]:.3g} at once, which is over {SHARPEST_CORNER:g}: {SMOOTHER}."
+            )
 
     def _check_rate(self, sample: Callable[[np.ndarray], np.ndarray], times: np.ndarray) -> None:
         """At each time, the change between the efforts half a rounding time before and after."""

@@ -165,7 +165,7 @@ class Robot:
         if self.nq == 1 and self.wraps[0]:
             weight = [ca.evalf(self.dynamics.gravity(ca.SX(q))) for q in (0.0, np.pi / 2)]
             rated = urdf.movable_joints(urdf.parse(self.source))[self.joint_names[0]].effort_limit
-            swings |= np.hypot(*map(float, weight)) > max(rated, self.effort_limit.item())
+            swings |= float(ca.norm_2(ca.vertcat(*weight))) > max(rated, self.effort_limit.item())
         return swings
 
     @cached_property

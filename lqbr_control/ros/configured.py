@@ -62,7 +62,7 @@ class ConfiguredNode(LifecycleNode):
         self.create_subscription(String, topics.SETTINGS, self._on_settings, topics.HISTORY)
         self._share()
         self._approved: dict[str, tuple[float, Any]] = {}  # by name: when, and the value
-        self._review_clients = {
+        self._review_clients: dict[str, Any] = {
             name: self.create_client(SetParametersAtomically, f"{name}/{REVIEW}")
             for name in self.reviewers
         }
@@ -149,7 +149,7 @@ class ConfiguredNode(LifecycleNode):
     async def _ask_reviewer(self, name: str, messages: list[Any]) -> None:
         client, request = self._review_clients.get(name), SetParametersAtomically.Request()
         request.parameters = messages
-        answer = client and await self.ask(client, request, REVIEW_TIME)
+        answer = await self.ask(client, request, REVIEW_TIME) if client else None
         if answer is None and self.active:
             raise ConfigError(
                 f"{name} does not answer, so the change cannot be rehearsed: start it."

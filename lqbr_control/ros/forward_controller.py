@@ -64,7 +64,7 @@ class JointOrderCheck:
         self._peer, self._ours = forward_controller(node), node.robot.actuated_names
         self._theirs: list[str] = []
         if self._peer:
-            client = node.create_client(GetParameters, f"{self._peer}/get_parameters")
+            client: Any = node.create_client(GetParameters, f"{self._peer}/get_parameters")
             self._poll = Poll(node, client, GetParameters.Request(names=["joints"]), self._take)
             node.every(0.5, self._poll.ask)
 
@@ -106,9 +106,9 @@ class ControllerManager:
         if manager_services is None or not (self._forward or self._drive.stop_controller):
             return
         name, listing = self._drive.controller_manager, manager_services.ListControllers
-        client = node.create_client(listing, f"{name}/list_controllers")
+        client: Any = node.create_client(listing, f"{name}/list_controllers")
         self._poll = poll = Poll(node, client, listing.Request(), self._take)
-        self._switch = node.create_client(
+        self._switch: Any = node.create_client(
             manager_services.SwitchController, f"{name}/switch_controller"
         )
         node.on_stop(lambda: node.destroy_client(self._switch))

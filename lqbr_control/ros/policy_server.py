@@ -69,7 +69,8 @@ class PolicyServerNode(LqbrNode):
         if not self._jobs and self.executor:
             self.executor.create_task(self._work)
         self._jobs.add(job, ended.set_result)
-        if isinstance(result := await ended, LqbrError):
+        result: Any = await ended
+        if isinstance(result, LqbrError):
             raise result
         return result
 

@@ -43,7 +43,7 @@ class TrajectoryAction:
             FollowJointTrajectory,
             "~/follow_joint_trajectory",
             self._execute,
-            goal_callback=self._on_goal,
+            goal_callback=self._on_goal,  # type: ignore[arg-type]
             cancel_callback=lambda _: CancelResponse.ACCEPT,
         )
         node.on_stop(server.destroy)

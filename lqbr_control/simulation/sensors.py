@@ -36,13 +36,14 @@ class Sensors:
         if not failing or self._last is None:
             self._last = position, velocity
         if failing and own.sensor_fault != "none":
-            wrong = {
+            readings: dict[str, tuple] = {
                 "zero_velocity": (position, 0.0),
                 "reversed_velocity": (position, -velocity),
                 "frozen": self._last,
                 "jump": (position + JUMP, velocity),
                 "missing": (np.nan, np.nan),
-            }[own.sensor_fault]
+            }
+            wrong = readings[own.sensor_fault]
             position = np.where(self._faulty, wrong[0], position)
             velocity = np.where(self._faulty, wrong[1], velocity)
         return self._names, position, velocity if own.sends_velocity else velocity[:0]

@@ -67,7 +67,7 @@ class BackgroundPlanning:
 
     def report(self, report: Report) -> None:
         with contextlib.suppress(OSError):  # its plans then expire, and the controller holds
-            self._stream.send(report.numbers, socket.MSG_NOSIGNAL)
+            self._stream.send(report.numbers.data, socket.MSG_NOSIGNAL)
 
     tell = report
 

@@ -49,7 +49,8 @@ def test_pieces_are_linear_cubic_or_quintic_as_the_points_allow(orders):
         (NAMES, ([9], [ZERO + 2.5]), 0, "'joint2' at 2.5"),
         (NAMES, ([0.1], [ZERO + 1]), 0, "over its limit of 2.2"),
         (NAMES, ([0, 5], [ZERO + 0.3, ZERO]), 0, "starts 0.3 from"),
-        (NAMES, ([0.25], [ZERO + 0.3]), 0, "changes the effort of joint 'joint2'"),
+        (NAMES, ([0.25], [ZERO + 0.3]), 0, "changes the velocity of joint 'joint1' by 1.2"),
+        (NAMES, ([0.2], [ZERO + 0.2], [ZERO]), 0, "changes the effort of joint 'joint2'"),
         (NAMES, ([1, 1.02, 1.04], [ZERO, ZERO + 0.02, ZERO], [ZERO] * 3), 0, "takes an effort of"),
     ],
 )
