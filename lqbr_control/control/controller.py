@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lqbr_control.control.diagnosis import Diagnosis, listed, sensor_faults
+from lqbr_control.control import interlocks
+from lqbr_control.control.diagnosis import Diagnosis, sensor_faults
 from lqbr_control.control.estimate import Estimate, Sensor
 from lqbr_control.control.estimator import noise_levels
 from lqbr_control.control.follower import MOST_LEAD, Follower
@@ -90,23 +91,13 @@ class Controller:
         robot, limits = self.robot, Limits.of(self.robot, settings.limits)
         allowances(robot, settings, limits.effort)
         noise_levels(robot, settings.estimator)
-        if self.mode not in COMMANDING:
-            return
-        if settings.controller.state_timeout < 1.5 * self.clock.state_interval:
-            raise ConfigError(
-                f"Joint states come every {self.clock.state_interval:.3g} s, so they would all "
-                "count as lost: raise controller.state_timeout."
-            )
+        if self.mode in COMMANDING:
+            holding = self._law.outputs.weight + self.report.load_effort
+            interlocks.check_effort_limits(robot, self.limits, limits, holding)
+            interlocks.check_state_timeout(self.clock, settings.controller.state_timeout)
         if self._saved and self.mode is Mode.ACTIVE and changes_loop(self._settings, settings):
             raise ConfigError(
                 "No policy server can rehearse this change for a saved policy: disarm first."
-            )
-        holding = np.abs(self._law.outputs.weight + self.report.load_effort)
-        weak = (limits.effort < np.minimum(holding, self.limits.effort)) & self._must_hold
-        if weak.any():
-            raise ConfigError(
-                f"limits.effort would drop {listed(robot.actuated_names, weak)}: holding this "
-                f"pose takes {', '.join(f'{effort:.3g}' for effort in holding[weak])}."
             )
 
     def retune(self, settings: ControlSettings) -> None:
@@ -152,39 +143,18 @@ class Controller:
 
     def arming_blocker(self, now: float) -> str | None:
         """Why the controller cannot be armed now."""
-        robot, clock = self.robot, self.clock
-        try:
-            self.limits.check_efforts_known(robot)
-        except ConfigError as error:
-            return str(error)
-        if self._settings.robot.adds_gravity is None and self._simulated_speed is None:
-            return "State robot.adds_gravity: true if the drive compensates gravity, else false."
-        if self.trust.gravity_is_misstated:
-            return "The robot has shown robot.adds_gravity to be wrong: correct it, and restart."
-        if (reversed_ := self.trust.reversed > 0).any():
-            joints = listed(robot.actuated_names, reversed_)
-            return f"The motor or the encoder of {joints} is reversed: correct that, and restart."
-        if self.stopped:
-            return "The emergency stop is latched: reset it first."
-        if self.release:
-            return "The controller is disarming."
-        if not clock.is_fresh(now) or self._sensors.max() >= Sensor.MISSING:
-            return "There is no fresh state of every joint: check the topic and the estimator."
-        if clock.state_interval > 2.5 * clock.period:
-            return (
-                f"Joint states arrive at {1 / clock.state_interval:.0f} Hz, but controller.rate is "
-                f"{1 / clock.period:.0f}: use the driver's fast topic, or lower the rate."
-            )
-        if (
-            weak := (np.abs(self._law.outputs.weight) > self.limits.effort) & self._must_hold
-        ).any():
-            return (
-                f"The effort limit of {listed(robot.actuated_names, weak)} cannot hold this pose: "
-                "raise it, or if the joint is meant to swing, name it in robot.swinging."
-            )
-        if self.blocked or self.plan or self._saved:
-            return self.blocked
-        return "There is no valid plan: check the policy server."
+        robot = self.robot
+        stated = self._settings.robot.adds_gravity is not None or self._simulated_speed is not None
+        planless = not (self.plan or self._saved)
+        return (
+            interlocks.drive_blocker(robot, self.limits, self.trust, stated)
+            or ("The emergency stop is latched: reset it first." if self.stopped else None)
+            or ("The controller is disarming." if self.release else None)
+            or interlocks.state_blocker(self.clock, self._sensors, now)
+            or interlocks.pose_blocker(robot, self.limits, self._law.outputs.weight)
+            or self.blocked
+            or ("There is no valid plan: check the policy server." if planless else None)
+        )
 
     def arm(self, now: float) -> str | None:
         """Start to follow plans, or return the reason why not."""
@@ -439,11 +409,6 @@ class Controller:
 
     def _note(self, reason: str) -> None:
         self.faults.append(Fault(self.clock.time, reason))
-
-    @property
-    def _must_hold(self) -> np.ndarray:
-        """(nu,) bool: the driven joints that have to carry their own weight."""
-        return ~self.robot.unguarded[self.robot.actuated]
 
 
 def _new_id() -> int:

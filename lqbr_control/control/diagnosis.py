@@ -55,6 +55,10 @@ class Diagnosis:
     def alarm(self) -> str:
         """The likeliest cause of the monitor's alarm: the more particular ones come first."""
         robot, outputs, trust = self._robot, self._law.outputs, self._trust
+        if outputs.broken.item():
+            self._law.inputs.parameters[:] = robot.dynamics.parameters.values()
+            self._law.forget_efforts()
+            return "the plan's model gave efforts that are not finite"
         if (runaway := outputs.runs_away[robot.actuated] > 0).any():
             # If this is wrong, the joint runs away again, and gets its own sign back.
             trust.reversed[runaway] = 1 - trust.reversed[runaway]

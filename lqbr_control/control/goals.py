@@ -1,5 +1,7 @@
 """What the robot has been asked to do, as a motion that starts from where it is."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -53,10 +55,15 @@ class Goals:
 
     def __init__(self, robot: Robot, frame: str, limits: Limits) -> None:
         self._robot, self._frame, self.limits = robot, frame, limits
-        self._reaches = {frame: Reach(robot, frame)} if frame else {}
+        if frame:
+            robot.checked_frame(frame)
         self.target: np.ndarray | None = None  # None: stay put
         self.motion: Motion | None = None
         self._speed = 1.0
+
+    @cached_property
+    def inverse_kinematics(self) -> Reach:
+        return Reach(self._robot)
 
     def resolve(self, settings: GoalSettings, near: np.ndarray) -> np.ndarray | None:
         """The joint goal that the settings name, if any."""
@@ -78,9 +85,7 @@ class Goals:
         """The joint goal that puts `frame` there; by default, goal.frame."""
         if not (frame := frame or self._frame):
             raise ConfigError("A frame goal needs goal.frame: name the link that is to reach it.")
-        if frame not in self._reaches:
-            self._reaches[frame] = Reach(self._robot, frame)
-        return self._reaches[frame].solve(position, quaternion, near, self.limits)
+        return self.inverse_kinematics.solve(frame, position, quaternion, near, self.limits)
 
     def admit(self, target: np.ndarray, position: np.ndarray, model: np.ndarray) -> np.ndarray:
         """The goal as it will be approached from `position`, unless it is refused.

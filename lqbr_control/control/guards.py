@@ -31,7 +31,7 @@ def affordable_bandwidth(most: ca.SX, rate: ca.SX, momentum: ca.SX, offset: ca.S
     return ca.fmin(most, ca.fmin((2 * moving) ** -0.5, (2 * away) ** (-1 / 3)))
 
 
-def rate_limit_recovery(
+def recovery_share(
     kernel: Recurrence, lag: ca.SX, slowed: ca.SX, allowed: ca.SX, dt: ca.SX
 ) -> ca.SX:
     """How far, from 0 to 1, to turn from the policy to a law that knows the rate limit.

@@ -94,6 +94,9 @@ def measure_load(
     load = S.T @ holding / d.parameters["actuator_gain"] - _configured_weight(robot)
     # While a joint speeds up, an error in its inertia would pass for a load.
     inertial = seen.motion.inertial + d.parameters["rotor_inertia"] * seen.motion.acceleration
+    # Smoothed, since the noise in r cancels only under a filter that stays the same.
+    inertial = low_pass(kernel.state("smooth_inertial", robot.nq), inertial, 2 * LOAD_BANDWIDTH, dt)
+    kernel.advance("smooth_inertial", inertial)
     bandwidth = S.T @ (watched * LOAD_BANDWIDTH / (1 + (2 * inertial / seen.bounds.friction) ** 2))
     measured = kernel.state("measured_load", robot.nu)
     learned = ca.if_else(S.T @ watched, low_pass(measured, load, bandwidth, dt), measured)
@@ -133,7 +136,9 @@ def hold(
     stiffness = asked.spring * (w**2 * inertia + ca.diag(d.parameters["damping"][rows] * w / 2))
 
     margin = _friction_margin(robot, inputs["unknown_friction"])[rows]
-    trying = _trial(kernel, robot, seen, direction, continuing, dt) * (1 - asked.guided)
+    trying = (
+        _trial(kernel, robot, seen, direction, continuing, dt) * (1 - asked.guided) * (1 - blind)
+    )
     load = ca.if_else(continuing, kernel.state("load", robot.nu), measured_load)
     # Without a spring there is nothing to integrate, so a load returns to what it was.
     first_load = ca.if_else(continuing, kernel.state("first_load", robot.nu), measured_load)

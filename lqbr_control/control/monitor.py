@@ -26,6 +26,9 @@ LASTING_SHARE, LASTING_BANDWIDTH = 0.25, 3.0
 # A joint runs away from its command if it has mirrored it for this share of the last 1 / this [s],
 # and has gained this speed [rad/s].
 REVERSAL_SHARE, REVERSAL_BANDWIDTH, REVERSAL_SPEED = 0.7, 150.0, 0.1
+# One that has followed its reference this far, this closely [rad], is likelier to be driven back by
+# a contact, and has to gain this speed [rad/s].
+PROVING_TRAVEL, PROVING_LAG, PROVEN_REVERSAL_SPEED = 0.02, 0.01, 0.6
 # The command must be growing, by this share from one pole to the next, and be at least this share
 # of the friction. What acts must grow at between these shares of that rate.
 LEAST_GROWTH, REVERSAL_EFFORT, REVERSAL_GROWTH = 0.05, 0.5, (0.7, 3.0)
@@ -35,7 +38,7 @@ BLOCKED_TRAVEL = 0.004  # rad or m that a stiff obstacle gives
 # A joint shakes if its acceleration swings past this [rad/s^2] so many times in about 1 / this [s].
 SHAKING_ACCELERATION, SHAKING_SWINGS, SHAKING_BANDWIDTH = 15.0, 6.0, 2.0
 STILL = 0.001  # rad or m, beyond the readings' noise
-SLIP_BANDWIDTHS, SLIP_SHARE = (6.0, 20.0), 0.1  # rad/s, and the share of the noise that they leave
+SLIP_BANDWIDTHS, SLIP_SHARE = (6.0, 20.0), 0.22  # rad/s, and three times the share of noise left
 
 
 class Observations(NamedTuple):
@@ -129,7 +132,7 @@ def observe(
         motion,
         outside,
         touched=kernel.output("outside_share", share) > 1,
-        reversed=kernel.output("runs_away", _runs_away(filters, step, bounds.friction)),
+        reversed=kernel.output("runs_away", _runs_away(filters, step, lag, bounds.friction)),
         shaking=kernel.output("shaking", _shakes(filters, motion.acceleration)),
     )
 
@@ -156,7 +159,7 @@ def _pressing(filters: _Filter, name: str, step: ca.SX, reach: float, watching: 
     return ca.fmin(*changes)
 
 
-def _runs_away(filters: _Filter, step: ca.SX, friction: ca.SX) -> ca.SX:
+def _runs_away(filters: _Filter, step: ca.SX, lag: ca.SX, friction: ca.SX) -> ca.SX:
     """Whether the effort that acts mirrors the command, in sign, in size and in its growth.
 
     A push acts against the command too, but comes first, and falls off as the command grows. The
@@ -172,7 +175,13 @@ def _runs_away(filters: _Filter, step: ca.SX, friction: ca.SX) -> ca.SX:
     mirrored *= ca.fabs(sent) > REVERSAL_EFFORT * friction
     speed = filters.once("speed_by_positions", step / filters.dt, REVERSAL_BANDWIDTH)
     lately = filters.once("mirrored", mirrored, REVERSAL_BANDWIDTH)
-    return mirrored * (lately > REVERSAL_SHARE) * (ca.sign(delivered) * speed > REVERSAL_SPEED)
+    followed = filters.kernel.state("followed", step.numel())
+    proven = ca.fabs(followed) > PROVING_TRAVEL
+    filters.kernel.advance(
+        "followed", followed + (1 - proven) * (lag > 0) * (lag < PROVING_LAG) * step
+    )
+    least_speed = ca.if_else(proven, PROVEN_REVERSAL_SPEED, REVERSAL_SPEED)
+    return mirrored * (lately > REVERSAL_SHARE) * (ca.sign(delivered) * speed > least_speed)
 
 
 def _shakes(filters: _Filter, acceleration: ca.SX) -> ca.SX:
@@ -206,4 +215,5 @@ def watch_stillness(kernel: Recurrence, robot: Robot, dt: ca.SX) -> ca.SX:
         for name, bandwidth in zip(("slow_lead", "fast_lead"), SLIP_BANDWIDTHS, strict=True)
     )
     slip = (slow - fast) / (SLIP_SHARE * noise)
+    kernel.output("slipping", ca.mmax(ca.fabs(slip[robot.actuated.tolist()])) > 2)
     return limited(slip - limited(slip, 1), 1)

@@ -77,7 +77,8 @@ class Planner:
         self._rehearsal = Rehearsal(robot, objective.plant, self.structure, settings)
         self._spans = {n: objective.plant.parameters.span(n) for n in ("disturbance", "loop_delay")}
         # Load every compiled loop now, so that no plan is late for it.
-        robot.efforts(np.zeros((1, 3 * robot.nq)))
+        _ = self.goals.inverse_kinematics, robot.efforts(np.zeros((1, 3 * robot.nq)))
+        robot.mass_matrix(robot.home)
         resting = self._resting(self._tuning, self._position if goal is None else goal)
         self.solver.candidate(resting, settings)
         self.solver.improve(resting, 0.0, 0.0)

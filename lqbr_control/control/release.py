@@ -8,7 +8,7 @@ from lqbr_control.models.robot import Robot
 BRAKING_TIME = 0.3  # s of hold, at the least
 STILL_TIME = 0.3  # s for which the robot must have stood
 PATIENCE = 1.5  # s, after which a command is tried all the same, and a stop controller asked for
-TRIAL_TIME = 0.35  # s for which it must stand without feedback
+TRIAL_TIME = 0.4  # s for which it must stand without feedback
 
 
 class Release:
@@ -32,8 +32,10 @@ class Release:
         return True
 
     def has_slipped(self, now: float) -> bool:
-        """During the trial."""
-        if slipped := not self._swings and self._law.outputs.still_for.item() == 0:
+        """During the trial. By its end even a creep counts, since gravity can make it grow."""
+        outputs = self._law.outputs
+        creeps = now - self._since >= TRIAL_TIME and outputs.slipping.item()
+        if slipped := not self._swings and bool(creeps or outputs.still_for.item() == 0):
             self._since, self._law.inputs.load_is_known[0] = now, 1.0
         return slipped
 

@@ -50,7 +50,7 @@ def test_pieces_are_linear_cubic_or_quintic_as_the_points_allow(orders):
         (NAMES, ([0.1], [ZERO + 1]), 0, "over its limit of 2.2"),
         (NAMES, ([0, 5], [ZERO + 0.3, ZERO]), 0, "starts 0.3 from"),
         (NAMES, ([0.25], [ZERO + 0.3]), 0, "changes the velocity of joint 'joint1' by 1.2"),
-        (NAMES, ([0.2], [ZERO + 0.2], [ZERO]), 0, "changes the effort of joint 'joint2'"),
+        (NAMES, ([0.2], [ZERO + 0.085], [ZERO]), 0, "changes the effort of joint 'joint2'"),
         (NAMES, ([1, 1.02, 1.04], [ZERO, ZERO + 0.02, ZERO], [ZERO] * 3), 0, "takes an effort of"),
     ],
 )
@@ -73,10 +73,10 @@ def test_a_previewed_trajectory_is_tracked_without_lag():
 
 
 def test_frame_goals_are_reached_from_afar_or_refused():
-    reach, rng = Reach(ROBOT, "tool"), np.random.default_rng(0)
+    reach, rng = Reach(ROBOT), np.random.default_rng(0)
     for q in rng.uniform(-1.5, 1.5, (10, 7)):
         position, _ = ROBOT.frame_pose("tool", q)
-        found = finish(reach.solve(position, (), ZERO, LIMITS))
+        found = finish(reach.solve("tool", position, (), ZERO, LIMITS))
         np.testing.assert_allclose(ROBOT.frame_pose("tool", found)[0], position, atol=1e-4)
     with pytest.raises(ConfigError, match="'tool' cannot reach"):
-        finish(reach.solve([2, 0, 0.3], (), ZERO, LIMITS))
+        finish(reach.solve("tool", [2, 0, 0.3], (), ZERO, LIMITS))
