@@ -16,7 +16,7 @@ from lqbr_control.control.law import ControlLaw, Source
 from lqbr_control.control.limits import Limits
 from lqbr_control.control.model_error import allowances
 from lqbr_control.control.plan import Plan
-from lqbr_control.control.release import Release
+from lqbr_control.control.release import MOST_SLIPS, Release
 from lqbr_control.control.report import ARMED, COMMANDING, Mode, Report
 from lqbr_control.control.saved_policy import SavedPolicy
 from lqbr_control.control.settings import ControlSettings, changes_loop
@@ -149,11 +149,10 @@ class Controller:
         return (
             interlocks.drive_blocker(robot, self.limits, self.trust, stated)
             or ("The emergency stop is latched: reset it first." if self.stopped else None)
-            or ("The controller is disarming." if self.release else None)
             or interlocks.state_blocker(self.clock, self._sensors, now)
             or interlocks.pose_blocker(robot, self.limits, self._law.outputs.weight)
             or self.blocked
-            or ("There is no valid plan: check the policy server." if planless else None)
+            or ("There is no valid plan yet: check the policy server." if planless else None)
         )
 
     def arm(self, now: float) -> str | None:
@@ -167,7 +166,8 @@ class Controller:
             # A drive that adds no gravity needs the whole weight as its brakes come off.
             first = 0.0 if self.trust.adds_gravity.item() else self._law.outputs.weight
             self.adopt_command(np.clip(first, -self.limits.effort, self.limits.effort))
-        self._diagnosis.begin()
+        self._diagnosis.begin(self.clock.time)
+        self.release = None
         if self._saved is None:
             self._enter(Mode.ACTIVE, Source.POLICY)
             return None
@@ -270,8 +270,10 @@ class Controller:
             if self._simulated_speed is not None:  # its clock can come before its first state
                 self._time_jumped(now - clock.heard)
             clock.heard = clock.commanded = -math.inf
-        if self.mode not in COMMANDING or now - clock.heard <= clock.timeout:
+        if self.mode not in COMMANDING:
             return False
+        if now - clock.heard <= clock.timeout:
+            return clock.is_late(now) and not self.robot.swings.any() and self._wait(now)
         if self._sensors.min() < Sensor.MISSING:
             self._note("joint states stopped or are invalid")
             self._sensors[:] = self._estimate.sensors[:] = Sensor.MISSING
@@ -279,6 +281,20 @@ class Controller:
         if (dt := now - clock.commanded) < 0.9 * clock.period:
             return False
         self._tick(min(dt, 2 * clock.timeout), now)
+        return True
+
+    def _wait(self, now: float) -> bool:
+        """Go to the mean of the last commands, with no time passing for the rest of the law."""
+        law, commanded = self._law, self.clock.commanded
+        law.inputs.waiting[0], law.inputs.dt[0], law.inputs.step[0] = (
+            1.0,
+            1e-9,
+            self.clock.take_step(now),
+        )
+        law.run()
+        law.inputs.waiting[0], self.clock.commanded = 0.0, commanded
+        law.commit()
+        self._computed[:] = law.outputs.report
         return True
 
     def _tick(self, dt: float, now: float) -> None:
@@ -321,6 +337,8 @@ class Controller:
             if release.may_let_go(now):
                 self._enter(Mode.RELEASING, Source.STANDING)
         elif release.has_slipped(now):
+            if release.slips == MOST_SLIPS:
+                self._note("the robot will not stand without feedback, so it is still being held")
             self._enter(Mode.STOPPING, Source.HOLD)
         elif release.has_stood(now):
             self._go_silent(Mode.DISARMED)
@@ -389,7 +407,7 @@ class Controller:
         if command is None and self.driven:
             law.forget_efforts()
         law.inputs.driven[0] = report.driven = self.driven = command is not None
-        law.states.command[:] = 0.0 if command is None else command
+        law.states.command[:] = law.states.mean_command[:] = 0.0 if command is None else command
         report.applied += (1 - 2 * self.trust.reversed) * (law.states.command - report.command)
         report.command[:] = law.states.command
 

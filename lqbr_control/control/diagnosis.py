@@ -11,6 +11,8 @@ from lqbr_control.models.robot import Robot
 # Gravity is judged in the first moments after arming in which anything is unexplained [s]. A
 # hypothesis must fit for a while [s], and leave no more than this share of its effort unexplained.
 GRAVITY_WINDOW, GRAVITY_PATIENCE, GRAVITY_MISFIT = 1.0, 0.012, 0.3
+# What begins later than this after arming [s] is likelier a bump, and must fit for this long [s].
+LATE, LATE_PATIENCE = 0.3, 0.25
 GRAVITY_PERIOD = 0.004  # s between looks
 SOFTENING = 0.25  # what is left of a shaking joint's rotor inertia, each time
 STUCK_TIME = 0.3  # s
@@ -45,11 +47,11 @@ class Diagnosis:
     def __init__(self, robot: Robot, law: ControlLaw, report: Report, trust: Trust) -> None:
         self._robot, self._law, self._report, self._trust = robot, law, report, trust
         self.gravity_time_left = 0.0
-        self._next_look, self._fitted_for = 0.0, 0.0
+        self._armed_at = self._next_look = self._fitted_for = 0.0
 
-    def begin(self) -> None:
+    def begin(self, time: float) -> None:
         """On arming, which is the user's word that what was wrong has been mended."""
-        self._trust.softened[:] = 0.0
+        self._trust.softened[:], self._armed_at = 0.0, time
         self.gravity_time_left, self._next_look = GRAVITY_WINDOW, GRAVITY_WINDOW
 
     def alarm(self) -> str:
@@ -91,7 +93,7 @@ class Diagnosis:
         if outputs.still_for.item() > STUCK_TIME:
             return (
                 f"joint {name!r} does not move under {size}, nor does any other: the robot is "
-                "blocked, its brakes are on, or the commands reach nothing"
+                "blocked, its brakes are on, the commands reach nothing, or the readings are frozen"
             )
         if speed * effort < 0.05 * abs(effort):  # it does not give way to the effort
             return (
@@ -126,7 +128,8 @@ class Diagnosis:
             return None
         self._fitted_for += max(GRAVITY_PERIOD, dt)
         # Wrong gravity is there from the start, while a growing push only passes through it.
-        if self._fitted_for < max(GRAVITY_PATIENCE, (GRAVITY_WINDOW - self.gravity_time_left) / 2):
+        patience = LATE_PATIENCE if self._report.time - self._armed_at > LATE else GRAVITY_PATIENCE
+        if self._fitted_for < max(patience, (GRAVITY_WINDOW - self.gravity_time_left) / 2):
             return None
         belief[0], self._fitted_for = 1 - belief.item(), 0.0
         self._law.forget_efforts()

@@ -143,7 +143,9 @@ def hold(
     # Without a spring there is nothing to integrate, so a load returns to what it was.
     first_load = ca.if_else(continuing, kernel.state("first_load", robot.nu), measured_load)
     error = offset - limited(offset, DEADBAND)
-    integrated = load - dt * INTEGRAL_SHARE * w * stiffness @ error
+    # Under a load beyond the bounds the spring is at its longest, so the damping is taken up too.
+    sinking = (seen.outside[rows] * velocity > 0) * (2 * w * inertia @ velocity)
+    integrated = load - dt * w * (INTEGRAL_SHARE * stiffness @ error + sinking)
     restored = ca.if_else(
         asked.spring,
         integrated,

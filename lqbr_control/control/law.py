@@ -7,7 +7,7 @@ import casadi as ca
 from lqbr_control.control import guards, hold, monitor
 from lqbr_control.control.estimate import Estimate, Sensor
 from lqbr_control.control.hold import HoldEfforts
-from lqbr_control.control.signals import all_finite, clip, limited
+from lqbr_control.control.signals import all_finite, clip, limited, low_pass
 from lqbr_control.kernels.recurrence import CompiledRecurrence, Recurrence
 from lqbr_control.models.dynamics import Dynamics
 from lqbr_control.models.robot import Robot
@@ -15,6 +15,7 @@ from lqbr_control.policies.policy import Structure
 
 # A joint is too fast at this many times the fastest reference, and this speed [rad/s] besides.
 OVERSPEED_FACTOR, OVERSPEED = 1.5, 1.0
+MEAN_BANDWIDTH = 60.0  # rad/s
 DELAY_PHASE = 0.35  # rad: the most that the loop's delay may cost at the hold's bandwidth
 
 
@@ -55,6 +56,7 @@ class ControlLaw(CompiledRecurrence):
         kept = states.command.copy(), states.reckoned_state.copy()
         self.reset()
         states.command[:], states.reckoned_state[:] = kept
+        states.mean_command[:] = states.command
 
 
 class _TorquePath:
@@ -177,6 +179,13 @@ class _TorquePath:
         """6. command = sign (u - the gravity that the drive adds), for the source's u."""
         effort = ca.if_else((self.source < Source.APPROACH) * finite, planned, held.feedback)
         command = ca.if_else(all_finite(effort), self._command_for(effort), self.previous)
+        # Feedback passes on the readings' noise. While a reading is late, one sample of that
+        # would stand in the drive and kick the robot, so the mean of the last commands replaces it.
+        mean = self.kernel.state("mean_command", self.robot.nu)
+        mean = self.kernel.advance(
+            "mean_command", low_pass(mean, self.previous, MEAN_BANDWIDTH, self.dt)
+        )
+        command = ca.if_else(self.kernel.input("waiting"), mean, command)
         standing = self.kernel.input("standing", self.robot.nu)
         return ca.if_else(self.source == Source.STANDING, standing, command)
 

@@ -11,6 +11,7 @@ where u is the effort applied since the last tick. Every signal passes the same 
 from typing import NamedTuple
 
 import casadi as ca
+import numpy as np
 
 from lqbr_control.control.model_error import Bounds, Filtered, model_error_bounds
 from lqbr_control.control.signals import clip, limited, low_pass
@@ -29,6 +30,8 @@ REVERSAL_SHARE, REVERSAL_BANDWIDTH, REVERSAL_SPEED = 0.7, 150.0, 0.1
 # One that has followed its reference this far, this closely [rad], is likelier to be driven back by
 # a contact, and has to gain this speed [rad/s].
 PROVING_TRAVEL, PROVING_LAG, PROVEN_REVERSAL_SPEED = 0.02, 0.01, 0.6
+# No other joint's unexplained effort may have changed, in about 1 / this [s], by this share of its.
+ISOLATION_BANDWIDTH, ISOLATION = 15.0, 0.4
 # The command must be growing, by this share from one pole to the next, and be at least this share
 # of the friction. What acts must grow at between these shares of that rate.
 LEAST_GROWTH, REVERSAL_EFFORT, REVERSAL_GROWTH = 0.05, 0.5, (0.7, 3.0)
@@ -173,6 +176,13 @@ def _runs_away(filters: _Filter, step: ca.SX, lag: ca.SX, friction: ca.SX) -> ca
     least, most = (share * growth for share in REVERSAL_GROWTH)
     mirrored = opposed * (least < answer) * (answer < most) * (growth > LEAST_GROWTH)
     mirrored *= ca.fabs(sent) > REVERSAL_EFFORT * friction
+    # A force on the arm shows at several joints at once, and a motor's fault at its own alone.
+    change = ca.fabs(r - filters.once("mean_unexplained", r, ISOLATION_BANDWIDTH))
+    felt = change * (change > friction)
+    elsewhere = ca.vertcat(
+        *(ca.mmax(felt * (np.arange(felt.numel()) != j)) for j in range(felt.numel()))
+    )
+    mirrored *= elsewhere < ISOLATION * ca.fabs(r)
     speed = filters.once("speed_by_positions", step / filters.dt, REVERSAL_BANDWIDTH)
     lately = filters.once("mirrored", mirrored, REVERSAL_BANDWIDTH)
     followed = filters.kernel.state("followed", step.numel())

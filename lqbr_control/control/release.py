@@ -9,6 +9,7 @@ BRAKING_TIME = 0.3  # s of hold, at the least
 STILL_TIME = 0.3  # s for which the robot must have stood
 PATIENCE = 1.5  # s, after which a command is tried all the same, and a stop controller asked for
 TRIAL_TIME = 0.4  # s for which it must stand without feedback
+MOST_SLIPS = 10  # before the user is told
 
 
 class Release:
@@ -20,6 +21,7 @@ class Release:
 
     def __init__(self, robot: Robot, law: ControlLaw, now: float) -> None:
         self._law, self._swings = law, bool(robot.swings.any())
+        self.slips = 0
         self._since = now  # the start of the present step
 
     def may_let_go(self, now: float) -> bool:
@@ -37,6 +39,7 @@ class Release:
         creeps = now - self._since >= TRIAL_TIME and outputs.slipping.item()
         if slipped := not self._swings and bool(creeps or outputs.still_for.item() == 0):
             self._since, self._law.inputs.load_is_known[0] = now, 1.0
+            self.slips += 1
         return slipped
 
     def has_stood(self, now: float) -> bool:

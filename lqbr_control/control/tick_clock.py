@@ -2,6 +2,8 @@
 
 import math
 
+LATE_TICKS = 4.5
+
 
 class TickClock:
     """`time` is the latest state's stamp. `now` is any steady clock of this host, and serves only
@@ -20,7 +22,9 @@ class TickClock:
         """Note a state. If its stamp has jumped, return by how much."""
         interval, self.time, self.heard = time - self.time, time, now
         if 0 <= interval <= self.timeout:
-            self.state_interval += 0.1 * (interval - self.state_interval)
+            self.state_interval += (0.1 if self.state_interval else 1) * (
+                interval - self.state_interval
+            )
         elif interval < math.inf:
             self._due = -math.inf
             return interval
@@ -46,3 +50,6 @@ class TickClock:
 
     def is_fresh(self, now: float) -> bool:
         return 0 <= now - self.heard <= self.timeout
+
+    def is_late(self, now: float) -> bool:
+        return now - self.heard > LATE_TICKS * max(self.period, self.state_interval)

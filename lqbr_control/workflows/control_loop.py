@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -61,6 +62,8 @@ class ControlLoop:
             self.planning = _planning(robot, config, structure, background, simulated)
         self.reported = False  # whether the last step made a new `controller.report`
         self._time, self._interval = -math.inf, 1 / config.controller.rate
+        self._given: tuple[float, servo.Reading | None] = -math.inf, None  # in the last step
+        self._stood_for = 0.0  # s
         self._faults: list[str] = []
         self._lock = threading.Lock()  # held for a tick or a change of mode, and never for a plan
 
@@ -89,11 +92,23 @@ class ControlLoop:
         A `position` of None means that no reading came. A fixed base under effort control needs
         neither `effort` nor `imu`. While the controller is silent, the result is None.
         """
-        if not math.isfinite(time):
-            raise ConfigError(f"The time must be a finite number of seconds, not {time}.")
+        if not (isinstance(time, float | Real) and math.isfinite(time)):
+            raise ConfigError(f"The time must be a finite number of seconds, not {time!r}.")
         reading = None if position is None else self._reading(position, velocity)
         with self._lock:
-            return self._tick(float(time), reading)
+            return self._tick(self._running_time(float(time), reading), reading)
+
+    def _running_time(self, time: float, reading: servo.Reading | None) -> float:
+        """If the clock stands while the readings change, each of them counts as one period."""
+        given, before = self._given
+        self._given = time, reading
+        if time != given:
+            self._stood_for = 0.0
+        elif reading and before and (reading[1] != before[1]).any():
+            self._stood_for += self.controller.clock.period
+            if self._stood_for > self.controller.clock.timeout:
+                self.controller.fault("the time stands still, although the readings change")
+        return time + self._stood_for
 
     def _tick(self, time: float, reading: servo.Reading | None) -> Command | None:
         controller, planning = self.controller, self.planning
@@ -244,6 +259,8 @@ def _planning(
 
 
 def _changed(config: Config, settings: Mapping[str, Any]) -> Config:
+    if not isinstance(settings, Mapping):
+        raise ConfigError(f"Settings are a dict of dotted keys and values, not {settings!r:.80}.")
     values = {
         key: value.tolist() if isinstance(value, np.ndarray | np.generic) else value
         for key, value in settings.items()

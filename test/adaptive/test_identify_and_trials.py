@@ -39,7 +39,7 @@ def write_bag(folder, reports):
             stamp = 1_700_000_000 * 10**9 + round(row[0] * 1e9)
             time = types["builtin_interfaces/msg/Time"](*divmod(stamp, 10**9))
             header = types["std_msgs/msg/Header"](time, "")
-            slider, pole = row[4:6] + row[-2:]
+            slider, pole = row[4:6] + row[12:14]
             positions = np.array([np.angle(np.exp(1j * pole)), slider])
             messages = [
                 (states, types[state](header, ["pole", "slider"], positions, none, none)),

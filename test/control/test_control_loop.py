@@ -52,6 +52,8 @@ def test_it_is_silent_until_armed_and_says_why_it_cannot_be():
     ("call", "cause"),
     [
         (lambda loop: loop.step(np.nan, ARM.pose), "finite number"),
+        (lambda loop: loop.step(None, ARM.pose), "finite number"),
+        (lambda loop: loop.set(None), "a dict of dotted keys"),
         (lambda loop: loop.step(9.0, [0, 1]), "one number for each of joint1"),
         (lambda loop: loop.step(9.0, ARM.pose, "fast"), "must be numbers"),
         (lambda loop: loop.go_to([np.nan] * 7), "at nan"),
@@ -81,6 +83,31 @@ def test_a_goal_does_not_outlive_a_stop_however_brief():
     world.run(0.012)
     world.loop.arm()
     assert world.run(0.5).travel < 0.002
+
+
+def test_a_clock_that_sticks_is_a_fault_and_a_repeated_message_is_not():
+    world = World(ARM, {"robot.adds_gravity": False, "goal.speed": 0.5})
+    world.start()
+    world.loop.go_to(world.q + 0.4)
+    world.run(0.7)
+    step, stamp = world.loop.step, world.plant.time
+    commands = [step(stamp, world.q, world.plant.velocity).effort for _ in range(100)]
+    assert not np.ptp(commands, axis=0).any()
+    assert not world.faults
+    world.loop.step = lambda _, *reading: step(stamp, *reading)
+    assert world.run(1.0).travel < 0.1
+    assert "the time stands still" in world.faults
+
+
+def test_a_disarming_that_cannot_finish_is_told_of_and_can_be_cancelled():
+    world = World(ARM, {"robot.friction": 0}, friction=0.0, damping=0.0, payload_mass=1.0)
+    world.start(1.0)
+    world.loop.disarm()
+    assert world.run(12.0).travel < 0.05
+    assert "still being held" in world.faults
+    world.loop.arm()
+    world.run(0.1)
+    assert world.loop.mode == "active"
 
 
 def test_plans_go_on_between_the_slices_of_a_large_or_unreachable_goal(armed):

@@ -22,8 +22,10 @@ def findings(lqbr, config, *settings):
 
 def test_a_sound_configuration_passes(lqbr):
     found = findings(lqbr, "cartpole")
-    assert len(found) == 4 and all(line.startswith("ok") for line in found)
+    assert len(found) == 6 and all(line.startswith("ok") for line in found)
     assert lqbr("check", "cartpole").out.count("of a period of") == 2
+    assert "The fallback is regulator" in found[1]
+    assert "Swinging: pole" in found[2].replace("'", "")
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,15 @@ def test_the_commands_run(lqbr, page):
             Path(target).write_text(result.out)
 
 
+def test_the_rehearsed_mishaps_are_named(lqbr):
+    wall, motor = (
+        lqbr(*shlex.split(line)[1:]).out for line in "".join(blocks("safety.md", "sh")).splitlines()
+    )
+    assert "reversed" not in wall
+    assert "touched something" in wall or "is pushed" in wall
+    assert "'joint6' moves against its command" in motor
+
+
 def test_the_readmes_example_runs():
     names = {}
     exec(*blocks("../README.md", "python"), names)

@@ -58,6 +58,16 @@ def test_a_hand_moves_the_arm_and_nothing_springs_back(arm, pull):
     assert after.travel < 0.06
 
 
+@pytest.mark.parametrize("pull", [(0, 0, -0.2), (0, 0, 0.2), (0.1, -0.15, 0)])
+def test_a_hard_pull_is_not_taken_for_a_fault_of_the_drive(arm, pull):
+    world = World(arm, hand=np.multiply(pull, arm.payload / 2), mishap_times=[1.0, 2.0])
+    world.start()
+    assert world.run(2.5).speed < 2.5
+    assert world.loop.mode == "fault"
+    assert "reversed" not in world.faults
+    assert "adds_gravity" not in world.faults
+
+
 def test_brakes_that_stay_on_are_noticed_and_their_release_moves_nothing(arm):
     world = World(arm, drive_fault="braked", mishap_times=[0, 3.0])
     world.start()
