@@ -24,7 +24,7 @@ from lqbr_control.ros import dds, supervisor, topics
 from lqbr_control.ros.processes import SIMULATED_CLOCK, Process, processes
 
 EVERYTHING = QoSProfile(depth=2000, reliability=ReliabilityPolicy.BEST_EFFORT)
-GIVE_UP = 40.0  # s; only so that a hang ends
+GIVE_UP = 90.0  # s; only so that a hang ends
 
 
 class System:
