@@ -277,7 +277,7 @@ class Controller:
         if self._sensors.min() < Sensor.MISSING:
             self._note("joint states stopped or are invalid")
             self._sensors[:] = self._estimate.sensors[:] = Sensor.MISSING
-            self._lose_control(Mode.RELEASING, Source.HOLD)
+            self._hold_by_other_readings(True, now)
         if (dt := now - clock.commanded) < 0.9 * clock.period:
             return False
         self._tick(min(dt, 2 * clock.timeout), now)
@@ -286,11 +286,8 @@ class Controller:
     def _wait(self, now: float) -> bool:
         """Go to the mean of the last commands, with no time passing for the rest of the law."""
         law, commanded = self._law, self.clock.commanded
-        law.inputs.waiting[0], law.inputs.dt[0], law.inputs.step[0] = (
-            1.0,
-            1e-9,
-            self.clock.take_step(now),
-        )
+        law.inputs.waiting[0], law.inputs.dt[0] = 1.0, 1e-9
+        law.inputs.step[0] = self.clock.take_step(now)
         law.run()
         law.inputs.waiting[0], self.clock.commanded = 0.0, commanded
         law.commit()
@@ -331,7 +328,7 @@ class Controller:
 
     def _advance_release(self, release: Release, now: float) -> None:
         if self._sensors.min() >= Sensor.MISSING:
-            if release.has_braked_blind(now):
+            if release.has_waited_blind(now):
                 self._go_silent(Mode.DISARMED)
         elif self.mode is Mode.STOPPING:
             if release.may_let_go(now):
@@ -361,8 +358,15 @@ class Controller:
         self._law.states.watched_for[:] = -SETTLING_TIME
         self._sensors[:] = sensors
         if self.mode in COMMANDING and (blind != was_blind).any():
-            stopped = Mode.STOPPING if self.release else Mode.FAULT
-            self._lose_control(Mode.RELEASING if blind.all() else stopped, Source.HOLD)
+            self._hold_by_other_readings(blind.all(), self.clock.heard)
+
+    def _hold_by_other_readings(self, all_lost: bool, now: float) -> None:
+        # A position that has jumped may lie outside a limit, which must not pull the robot in.
+        self._law.states.widened_lower[:], self._law.states.widened_upper[:] = -np.inf, np.inf
+        if self.release:
+            self.release.start_again(now)
+        stopped = Mode.STOPPING if self.release else Mode.FAULT
+        self._lose_control(Mode.RELEASING if all_lost else stopped, Source.HOLD)
 
     def _time_jumped(self, interval: float) -> None:
         if self._simulated_speed is not None and interval < 0 and not self.stopped:

@@ -35,6 +35,9 @@ ISOLATION_BANDWIDTH, ISOLATION = 15.0, 0.4
 # The command must be growing, by this share from one pole to the next, and be at least this share
 # of the friction. What acts must grow at between these shares of that rate.
 LEAST_GROWTH, REVERSAL_EFFORT, REVERSAL_GROWTH = 0.05, 0.5, (0.7, 3.0)
+# For this long after arming [s], a load that nobody declared may act beside a reversed motor. What
+# acts is then compared with the command by its change alone.
+ARMING_TIME = 0.3
 # Model error cannot change by more than this many frictions on a joint that does not move at all.
 STUCK_FRICTIONS = 2.0
 BLOCKED_TRAVEL = 0.004  # rad or m that a stiff obstacle gives
@@ -174,8 +177,13 @@ def _runs_away(filters: _Filter, step: ca.SX, lag: ca.SX, friction: ca.SX) -> ca
     opposed = (sent * delivered < 0) * (ca.fabs(delivered) < 1.5 * ca.fabs(sent))
     growth, answer = sent_ahead / sent - 1, delivered_ahead / delivered - 1
     least, most = (share * growth for share in REVERSAL_GROWTH)
-    mirrored = opposed * (least < answer) * (answer < most) * (growth > LEAST_GROWTH)
-    mirrored *= ca.fabs(sent) > REVERSAL_EFFORT * friction
+    slope = (delivered - delivered_ahead) / (sent_ahead - sent)
+    beside_a_load = (
+        (sent * delivered < 0) * (REVERSAL_GROWTH[0] < slope) * (slope < REVERSAL_GROWTH[1])
+    )
+    beside_a_load *= filters.kernel.states["watched_for"] < ARMING_TIME
+    mirrored = ca.fmax(opposed * (least < answer) * (answer < most), beside_a_load)
+    mirrored *= (growth > LEAST_GROWTH) * (ca.fabs(sent) > REVERSAL_EFFORT * friction)
     # A force on the arm shows at several joints at once, and a motor's fault at its own alone.
     change = ca.fabs(r - filters.once("mean_unexplained", r, ISOLATION_BANDWIDTH))
     felt = change * (change > friction)

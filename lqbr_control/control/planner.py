@@ -345,7 +345,7 @@ class Planner:
             delay = self._rehearsal.delay(new.parameters)
             raise ConfigError(
                 f"The new policy fails in simulation: {how}, at {new.settings.controller.rate:g} "
-                f"Hz with {1000 * delay:.3g} ms of delay. The old one keeps running. Raise "
-                "cost.effort or controller.rate, or lower the other weights or "
+                f"Hz with up to {1000 * delay:.3g} ms of delay. The old one keeps running. "
+                "Raise cost.effort or controller.rate, or lower the other weights or "
                 "estimator.disturbance_bandwidth."
             )

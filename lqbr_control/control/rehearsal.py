@@ -40,16 +40,30 @@ class Rehearsal:
         self, block: np.ndarray, parameters: np.ndarray, settings: ControlSettings
     ) -> Job[float]:
         """How much a kick grows under this block, from the first quarter of a run to the last."""
-        parameters = parameters.copy()
-        calm = yield from self._run(block, parameters, settings, 0.0)
-        kicked = yield from self._run(block, parameters, settings, KICK)
+        parameters, delay = parameters.copy(), self.delay(parameters)
+        delayed = yield from self._growth(block, parameters, settings, delay)
+        if delay * settings.controller.rate >= 1:
+            return delayed
+        # A delay of part of a period blends two commands, and so can hide a chatter between them.
+        return max(delayed, (yield from self._growth(block, parameters, settings, 0.0)))
+
+    def _growth(
+        self, block: np.ndarray, parameters: np.ndarray, settings: ControlSettings, delay: float
+    ) -> Job[float]:
+        calm = yield from self._run(block, parameters, settings, delay, 0.0)
+        kicked = yield from self._run(block, parameters, settings, delay, KICK)
         with np.errstate(all="ignore"):
             quarters = np.array_split(np.linalg.norm(kicked - calm, axis=1), 4)
             growth = quarters[-1].max() / max(quarters[0].max(), KICK)
         return float(growth) if np.isfinite(growth) else math.inf
 
     def _run(
-        self, block: np.ndarray, parameters: np.ndarray, settings: ControlSettings, kick: float
+        self,
+        block: np.ndarray,
+        parameters: np.ndarray,
+        settings: ControlSettings,
+        delay: float,
+        kick: float,
     ) -> Job[np.ndarray]:
         robot, stepper, estimator = self._robot, self._stepper, self._estimator
         inputs, model, nq, period = (
@@ -64,7 +78,7 @@ class Rehearsal:
         # A policy with memory samples the state at its own step.
         every = max(round(model.dt.item() / period), 1) if len(inputs.memory) else 1
         ticks_a_plan = max(round(1 / (settings.mpc.rate * period)), 1)
-        ticks_late, part_late = divmod(round(self.delay(parameters) / period, 9), 1)
+        ticks_late, part_late = divmod(round(delay / period, 9), 1)
         # The block's effort holds the robot against the disturbance, which this model lacks.
         holding = slice(2 * nq, 2 * nq + robot.nu)
         gain = model.actuator_gain.copy()

@@ -9,6 +9,7 @@ BRAKING_TIME = 0.3  # s of hold, at the least
 STILL_TIME = 0.3  # s for which the robot must have stood
 PATIENCE = 1.5  # s, after which a command is tried all the same, and a stop controller asked for
 TRIAL_TIME = 0.4  # s for which it must stand without feedback
+BLIND_TIME = 2.0  # s for which lost readings are waited for
 MOST_SLIPS = 10  # before the user is told
 
 
@@ -46,6 +47,10 @@ class Release:
         arrived = np.allclose(self._law.states.command, self._law.inputs.standing, 0, 1e-12)
         return arrived and (self._swings or now - self._since >= TRIAL_TIME)
 
-    def has_braked_blind(self, now: float) -> bool:
-        """Without readings, nothing can be tried."""
-        return now - self._since >= BRAKING_TIME
+    def start_again(self, now: float) -> None:
+        """Readings were lost or have returned, so what was seen so far no longer counts."""
+        self._since = now
+
+    def has_waited_blind(self, now: float) -> bool:
+        """Without readings nothing can be tried, but the hold can go on if they soon return."""
+        return now - self._since >= BLIND_TIME

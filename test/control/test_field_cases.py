@@ -56,7 +56,8 @@ def test_a_weakened_arm_keeps_its_guards_unless_a_joint_is_named():
     ("first", "second"),
     [
         ({"cost.position": 5e5}, {"controller.rate": 50}),
-        ({"controller.rate": 50}, {"cost.position": 5e5}),
+        ({"controller.rate": 60}, {"cost.position": 5e5}),
+        ({}, {"controller.rate": 50}),  # this chatters only in a loop without delay
     ],
 )
 def test_a_change_that_would_shake_the_arm_is_refused_in_either_order(first, second):

@@ -15,7 +15,7 @@ from lqbr_control.workflows.lockstep import Lockstep
 
 # One joint keeps each run short. It has a frame, an obstacle, noise and a wrong, uncertain model.
 BASE = {
-    "robot.effort_limit": 8,
+    "robot": {"effort_limit": 8, "swinging": []},
     "goal": {"position": 0.3, "frame": "tip"},
     "mpc": {"horizon": 20, "dt": 0.02, "rate": 200, "models": 2},
     "constraints.spheres": [0.15, 0, 1.18, 0.05],

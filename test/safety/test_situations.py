@@ -95,8 +95,25 @@ def test_an_undeclared_payload_is_not_dropped(arm, event):
     world.start(3.0)
     if event == "disarm":
         world.loop.disarm()
-    assert world.run(2.5).travel < 0.03
+    assert world.run(4.0).travel < 0.03
     assert world.loop.mode == ("disarmed" if event == "disarm" else "releasing")
+
+
+def test_a_disarming_waits_for_readings_that_are_lost_for_a_moment(arm):
+    world = World(arm, payload_mass=arm.payload, sensor_fault="missing", mishap_times=[1.5, 2.2])
+    world.start(1.0)
+    world.loop.disarm()
+    world.run(1.0)
+    assert world.loop.mode == "releasing"
+    assert world.run(4.0).travel < 0.03
+    assert world.loop.mode == "disarmed"
+
+
+def test_a_position_that_jumps_past_a_limit_does_not_pull_the_arm_in(arm):
+    world = World(arm, sensor_fault="jump", mishap_times=[0.5])
+    world.start()
+    world.loop.set({"limits.upper": world.q + 0.02})
+    assert world.run(2.0).travel < 0.02
 
 
 def test_a_load_beyond_all_bounds_is_a_fault_and_is_still_held(arm):
