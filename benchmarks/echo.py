@@ -10,7 +10,8 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 
 from lqbr_control.config.config import RealtimeSettings
-from lqbr_control.ros import realtime, topics
+from lqbr_control.ros.common import topics
+from lqbr_control.ros.realtime import scheduling
 
 
 def main(namespace: str) -> None:
@@ -26,7 +27,7 @@ def main(namespace: str) -> None:
     executor, never = EventsExecutor(), rclpy.Future()
     executor.add_node(node)
     gc.freeze()
-    realtime.claim(RealtimeSettings())
+    scheduling.claim(RealtimeSettings())
     while True:  # until SIGTERM
         executor.spin_until_future_complete(never, timeout_sec=0.1)
 

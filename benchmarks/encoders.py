@@ -8,7 +8,7 @@ from scipy.signal import butter, lfilter
 
 from benchmarks import payload, swing_up
 from lqbr_control.config.files import load_robot
-from lqbr_control.control.report import Report
+from lqbr_control.messages.report import Report
 from lqbr_control.workflows.lockstep import Lockstep
 
 CUTOFFS = np.geomspace(2, 450, 60)  # Hz

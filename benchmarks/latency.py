@@ -9,7 +9,7 @@ from benchmarks.measure import timed
 from benchmarks.rig import armed_rig
 from lqbr_control.config.files import load_config, load_robot
 from lqbr_control.config.locations import find_config
-from lqbr_control.control import servo
+from lqbr_control.tracking import servo
 from lqbr_control.workflows.lockstep import Lockstep
 
 MOVES, MOVE_TIME = 10, 2.0

@@ -9,8 +9,8 @@ from lqbr_control.config import schema
 from lqbr_control.config.config import Config
 from lqbr_control.config.files import load_config, load_robot
 from lqbr_control.config.locations import find_config
-from lqbr_control.control.motion import Motion
 from lqbr_control.models.robot import Robot
+from lqbr_control.reference.motion import Motion
 from lqbr_control.workflows.lockstep import Lockstep
 
 MASS, PICK, DROP, END = 3.0, 1.0, 4.0, 6.0  # kg, and s

@@ -11,14 +11,14 @@ import crocoddyl
 import numpy as np
 import pinocchio as pin
 
-from lqbr_control.control.objective import Situation
-from lqbr_control.control.trajectory_solver import TrajectorySolver
-from lqbr_control.descent.status import Status
+from lqbr_control.config.sections.simulation import Scenario
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot
 from lqbr_control.models.settings import UncertainSettings
+from lqbr_control.mpc.problem import Situation
+from lqbr_control.mpc.trajectory_solver import TrajectorySolver
 from lqbr_control.optimize.trajectory.optimizer import Outcome
-from lqbr_control.simulation.settings import Scenario
+from lqbr_control.status import Status
 from lqbr_control.workflows.lockstep import Lockstep
 
 PASSIVE = 1e-9  # N m: the bound that makes a joint of the fully actuated model passive

@@ -26,9 +26,11 @@ from std_srvs.srv import Trigger
 
 from benchmarks.measure import resident_mb
 from lqbr_control.config.files import load_config, load_robot
-from lqbr_control.control.limits import Limits
-from lqbr_control.ros import realtime, supervisor, topics
-from lqbr_control.ros.processes import Process, processes
+from lqbr_control.models.limits import Limits
+from lqbr_control.ros.common import topics
+from lqbr_control.ros.launching import supervisor
+from lqbr_control.ros.launching.processes import Process, processes
+from lqbr_control.ros.realtime import scheduling
 from lqbr_control.simulation.mujoco_plant import MujocoPlant
 
 PERIOD = 0.001
@@ -176,7 +178,7 @@ def armed_rig(config: Path, *overrides: str, composed: bool = True) -> Iterator[
             for name in rig.commands:
                 rig.start(name)
             gc.freeze()
-            realtime.claim(rig.config.realtime)  # as a drive's own loop would be
+            scheduling.claim(rig.config.realtime)  # as a drive's own loop would be
             rig.arm()
             yield rig
         finally:

@@ -8,7 +8,7 @@ _HOMES = {
     "errors": ["LqbrError", "ConfigError", "ModelError", "PlanError", "ProblemError"],
     "models.robot": ["Robot"],
     "workflows.control_loop": ["ControlLoop", "Command"],
-    "descent.status": ["Status"],
+    "status": ["Status"],
     "linear": ["lqbr", "LinearDesign", "LinearModel", "ExplicitModel", "ImplicitModel"],
     "costs.tracking": ["tracking_cost"],
     "optimize.trajectory.optimizer": ["TrajectoryOptimizer"],

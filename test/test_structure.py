@@ -59,7 +59,7 @@ def loaded_by(module):
 
 def test_help_and_the_control_loop_load_no_more_than_they_need():
     assert not {"numpy", "casadi", "rclpy"} & loaded_by("lqbr_control.cli.main")
-    assert not {"numba", "mujoco"} & loaded_by("lqbr_control.ros.state_estimator")
+    assert not {"numba", "mujoco"} & loaded_by("lqbr_control.ros.realtime.state_estimator")
 
 
 def test_every_exported_name_exists():

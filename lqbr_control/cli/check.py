@@ -4,7 +4,7 @@ import argparse
 import textwrap
 
 from lqbr_control.cli import common
-from lqbr_control.cli.report import Report
+from lqbr_control.cli.result import Report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Report:
     config, robot = common.load(arguments.config, arguments.set)
-    from lqbr_control.cli.checks.survey import survey
+    from lqbr_control.workflows.checks.survey import survey
 
     order = ["error", "warning", "ok"]
     findings = sorted(survey(robot, config), key=lambda finding: order.index(finding.level))

@@ -8,7 +8,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from lqbr_control.cli import common
-from lqbr_control.cli.report import Report
+from lqbr_control.cli.result import Report
 from lqbr_control.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -26,8 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Report:
     from lqbr_control.config.locations import find_config
-    from lqbr_control.ros import supervisor
-    from lqbr_control.ros.processes import processes
+    from lqbr_control.ros.launching import supervisor
+    from lqbr_control.ros.launching.processes import processes
     from lqbr_control.simulation.gazebo.install import find_gazebo
     from lqbr_control.simulation.judge import Verdict
 

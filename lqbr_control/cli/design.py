@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lqbr_control.cli import common
-from lqbr_control.cli.report import Report
+from lqbr_control.cli.result import Report
 from lqbr_control.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -62,8 +62,8 @@ def run(arguments: argparse.Namespace) -> Report:
 
 def _for_robot(arguments: argparse.Namespace) -> Report:
     from lqbr_control.cli.page.design import write_design_page
-    from lqbr_control.config.offline import Offline
     from lqbr_control.policies.storage import save_policy
+    from lqbr_control.workflows.offline import Offline
 
     overrides = arguments.set + [f"mpc.dt={arguments.dt}"] * (arguments.dt is not None)
     if arguments.order:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from lqbr_control.cli import common
-from lqbr_control.cli.report import Report
+from lqbr_control.cli.result import Report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,10 +14,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Report:
     config, robot = common.load(arguments.config, arguments.set)
-    from lqbr_control.cli.bags import read_samples
     from lqbr_control.config import schema
     from lqbr_control.config.files import dump_config
-    from lqbr_control.control.fitting import fit
+    from lqbr_control.identification.fitting import fit
+    from lqbr_control.workflows.bags import read_samples
 
     samples, source = read_samples(Path(arguments.recording), config, robot)
     found = fit(robot, config, samples)

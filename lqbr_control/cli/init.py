@@ -3,7 +3,7 @@
 import argparse
 import logging
 
-from lqbr_control.cli.report import Report
+from lqbr_control.cli.result import Report
 
 HEADING = (
     "Made by `lqbr init`. Try it with `lqbr check FILE` and `lqbr simulate FILE`, and confirm "
@@ -25,8 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Report:
-    from lqbr_control.cli.checks.description import check_description
-    from lqbr_control.config.starter.compose import first_draft
+    from lqbr_control.workflows.checks.description import check_description
+    from lqbr_control.workflows.starter.compose import first_draft
 
     draft, robot = first_draft(
         arguments.urdf, arguments.xacro, arguments.joints, arguments.actuated

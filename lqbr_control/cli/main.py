@@ -13,7 +13,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from lqbr_control.cli import check, demo, design, identify, init, optimize, replay, simulate
+from lqbr_control.cli import check, demo, design, identify, init, optimize, report, simulate
 from lqbr_control.errors import LqbrError
 
 COMMANDS = {
@@ -24,7 +24,7 @@ COMMANDS = {
     "optimize": optimize,
     "design": design,
     "identify": identify,
-    "report": replay,
+    "report": report,
 }
 
 
@@ -36,15 +36,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger("lqbr_control").setLevel(logging.INFO)
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            report = COMMANDS[arguments.command].run(arguments)
+            result = COMMANDS[arguments.command].run(arguments)
     except LqbrError as error:
         print(f"lqbr {arguments.command}: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
     with contextlib.suppress(BrokenPipeError):  # as under `| head`
-        print(json.dumps(_plain(report.values)) if arguments.json else report.text, flush=True)
-    return 0 if report.ok else 1
+        print(json.dumps(_plain(result.values)) if arguments.json else result.text, flush=True)
+    return 0 if result.ok else 1
 
 
 def _parser() -> argparse.ArgumentParser:

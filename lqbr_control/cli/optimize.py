@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lqbr_control.cli import common
-from lqbr_control.cli.report import Report
+from lqbr_control.cli.result import Report
 from lqbr_control.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -32,9 +32,9 @@ def run(arguments: argparse.Namespace) -> Report:
         raise ConfigError("--report shows one policy: give -o FILE in place of --compare.")
     if arguments.output and not os.path.isdir(arguments.output.parent):  # before the long part
         raise ConfigError(f"There is no folder {arguments.output.parent} to save the policy in.")
-    from lqbr_control.config.offline import Offline
-    from lqbr_control.descent.status import Status
     from lqbr_control.optimize.gradient import Optimizer, save_policy, stabilized_share
+    from lqbr_control.status import Status
+    from lqbr_control.workflows.offline import Offline
 
     offline, costs = Offline(robot, config), list[float]()
     with _progress(costs) as progress:

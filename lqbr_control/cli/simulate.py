@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 
 from lqbr_control.cli import common
-from lqbr_control.cli.report import Report
+from lqbr_control.cli.result import Report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> Report:
         from lqbr_control.cli.trials import report_trials
 
         return report_trials(config, robot, arguments.trials, arguments.record or arguments.report)
-    from lqbr_control.config.recording import Recording
+    from lqbr_control.messages.recording import Recording
     from lqbr_control.workflows.lockstep import Lockstep
 
     loop = Lockstep(robot, config)

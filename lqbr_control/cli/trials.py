@@ -5,7 +5,7 @@ import json
 import logging
 
 from lqbr_control.cli import common
-from lqbr_control.cli.report import Report
+from lqbr_control.cli.result import Report
 from lqbr_control.config.config import Config
 from lqbr_control.config.schema import plain
 from lqbr_control.errors import ConfigError

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from lqbr_control.control.settings import CONTROLLER
+from lqbr_control.config.sections.control import CONTROLLER
+from lqbr_control.config.sections.simulation import Scenario
 from lqbr_control.setting import Numbers, section, setting
-from lqbr_control.simulation.settings import Scenario
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from lqbr_control.config import schema
 from lqbr_control.config.config import Config
 from lqbr_control.config.locations import resolve_path
 from lqbr_control.config.yaml_text import MAX_DEPTH, parse_yaml
+from lqbr_control.description import urdf
 from lqbr_control.errors import ConfigError
-from lqbr_control.models import urdf
 from lqbr_control.models.robot import Robot
 from lqbr_control.reading import read_limited
 

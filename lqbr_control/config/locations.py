@@ -7,8 +7,8 @@ from pathlib import Path
 
 import platformdirs
 
+from lqbr_control.description.packages import PACKAGE, package_share
 from lqbr_control.errors import ConfigError
-from lqbr_control.models.packages import PACKAGE, package_share
 
 
 def resolve_path(text: str, folder: Path) -> Path:

@@ -5,7 +5,6 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from lqbr_control.descent.status import Status
 from lqbr_control.errors import ProblemError, whole_number
 from lqbr_control.linear import assembly, matrices, plants
 from lqbr_control.linear.conditions import require_charged_inputs
@@ -14,6 +13,7 @@ from lqbr_control.linear.following import ExplicitModel, ImplicitModel
 from lqbr_control.linear.restarts import Effort, minimize
 from lqbr_control.linear.result import LinearDesign, Solved
 from lqbr_control.linear.riccati import riccati_gain
+from lqbr_control.status import Status
 
 USUAL = Effort()
 USAGE = (

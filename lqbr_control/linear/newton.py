@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lqbr_control.descent.damping import FIRST_GROWTH, update_damping
-from lqbr_control.descent.status import Status
 from lqbr_control.kernels.jit import compiled_allocating
 from lqbr_control.linear.dense import add, assign, inner
 from lqbr_control.linear.hessian import dense_hessian
 from lqbr_control.linear.line_search import LONGEST, step_length
 from lqbr_control.linear.objective import expand, new_expansion
 from lqbr_control.linear.problem import Problem
+from lqbr_control.linear.regularization import FIRST_GROWTH, update_damping
 from lqbr_control.linear.step import apply_metric, dense_step, fill_metric, iterative_step
+from lqbr_control.status import Status
 
 # A dense Hessian costs one solve a gain; conjugate gradients, two for each of their iterations.
 MOST_DENSE_GAINS = 64

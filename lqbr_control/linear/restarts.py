@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lqbr_control.descent.status import Status
 from lqbr_control.errors import ProblemError
 from lqbr_control.linear import conditions
 from lqbr_control.linear.continuation import Scales, draw_scales, guarded, stabilize, worst_growth
 from lqbr_control.linear.newton import Descent, descend
 from lqbr_control.linear.problem import Problem
+from lqbr_control.status import Status
 
 GUARD_SHARES = (1e-1, 1e-3, 1e-5, 1e-7)
 

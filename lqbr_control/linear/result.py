@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import expm
 
-from lqbr_control.descent.status import Status
 from lqbr_control.linear.conditions import unmet_conditions
 from lqbr_control.linear.lyapunov import ADJOINT
 from lqbr_control.linear.margins import NO_MARGINS, Margins, loop_margins, worst_margins
 from lqbr_control.linear.problem import Problem
 from lqbr_control.linear.restarts import Effort, minimize
 from lqbr_control.linear.riccati import riccati_gain
+from lqbr_control.status import Status
 
 
 class Compensator(NamedTuple):

@@ -1,1 +1,1 @@
-"""URDF to Pinocchio to a symbolic plant."""
+"""A robot's rigid-body model and limits, and the symbolic plant that the optimizers take."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from lqbr_control.errors import ModelError
 from lqbr_control.kernels.inputs import Inputs
 from lqbr_control.models import integrators
-from lqbr_control.models.outline import Outline
+from lqbr_control.models.custom_jacobian import Outline
 from lqbr_control.models.plant import Plant
 from lqbr_control.models.robot import per_joint
 

@@ -19,9 +19,9 @@ from lqbr_control.kernels.ports import lanes
 from lqbr_control.kernels.products import Multiply
 from lqbr_control.models import integrators
 from lqbr_control.models.common_frame import CommonFrame
-from lqbr_control.models.frozen import Frozen
-from lqbr_control.models.outline import Outline, Part
+from lqbr_control.models.custom_jacobian import Outline, Part
 from lqbr_control.models.plant import Plant, difference
+from lqbr_control.models.stop_gradient import Frozen
 
 if TYPE_CHECKING:
     from lqbr_control.models.robot import Robot

@@ -8,8 +8,8 @@ import numpy as np
 
 from lqbr_control.kernels.inputs import Inputs
 from lqbr_control.kernels.products import Multiply, unrolled
-from lqbr_control.models.frozen import Frozen
-from lqbr_control.models.outline import Outline
+from lqbr_control.models.custom_jacobian import Outline
+from lqbr_control.models.stop_gradient import Frozen
 
 
 @dataclass(frozen=True, eq=False)

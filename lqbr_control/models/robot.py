@@ -12,13 +12,13 @@ import numpy as np
 import pinocchio as pin
 from numpy.typing import ArrayLike
 
+from lqbr_control.description import urdf
+from lqbr_control.description.xml_tree import to_text
 from lqbr_control.errors import ModelError
 from lqbr_control.kernels.function import BatchFunction, CompiledFunction
-from lqbr_control.models import urdf
+from lqbr_control.models.corrections import Loading
 from lqbr_control.models.dynamics import Dynamics
 from lqbr_control.models.integrators import Integrator
-from lqbr_control.models.loading import Loading
-from lqbr_control.models.markup import to_text
 from lqbr_control.models.plant import Plant
 from lqbr_control.models.tree import Tree
 

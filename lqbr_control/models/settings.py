@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lqbr_control.errors import ModelError
-from lqbr_control.models.loading import MAX_DELAY, Loading
+from lqbr_control.models.corrections import MAX_DELAY, Loading
 from lqbr_control.models.robot import FRICTION_VELOCITY, GRAVITY, Robot, per_joint
 from lqbr_control.setting import Names, Numbers, setting
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lqbr_control.errors import ModelError
-from lqbr_control.models.frozen import Frozen
 from lqbr_control.models.plant import Plant
 from lqbr_control.models.robot import per_joint
+from lqbr_control.models.stop_gradient import Frozen
 
 MAX_DELAY_STEPS = 100
 

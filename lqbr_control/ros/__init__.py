@@ -1,1 +1,1 @@
-"""The nodes: messages and parameters in, calls to control/, messages out."""
+"""The ROS 2 nodes. They convert messages and parameters, and hold no control logic."""

@@ -16,10 +16,10 @@ from launch.actions import (
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
+from lqbr_control.description.packages import PACKAGE, package_share
 from lqbr_control.errors import ConfigError
-from lqbr_control.models.packages import PACKAGE, package_share
-from lqbr_control.ros.launch_arguments import Launch, arguments, ends_system, resolve, restarted
-from lqbr_control.ros.processes import SIMULATED_CLOCK, SIMULATED_DRIVE, Process
+from lqbr_control.ros.launching.arguments import Launch, arguments, ends_system, resolve, restarted
+from lqbr_control.ros.launching.processes import SIMULATED_CLOCK, SIMULATED_DRIVE, Process
 
 RESTART_DELAY = 0.5  # s
 

@@ -13,10 +13,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lqbr_control.errors import LqbrError
-from lqbr_control.ros.dds import our_profile
+from lqbr_control.ros.common.dds import our_profile
 
 if TYPE_CHECKING:
-    from lqbr_control.ros.node import LqbrNode
+    from lqbr_control.ros.common.node import LqbrNode
 
 EXECUTABLES = (
     "policy_server",
@@ -71,8 +71,8 @@ def _run(
     from rclpy.signals import SignalHandlerOptions
 
     from lqbr_control.config.files import parse_overrides, read_values, uses_sim_time
-    from lqbr_control.ros import realtime
-    from lqbr_control.ros.processes import SIMULATED_CLOCK
+    from lqbr_control.ros.launching.processes import SIMULATED_CLOCK
+    from lqbr_control.ros.realtime import scheduling
 
     values: dict[str, Any] = {}
     for path in arguments.params_file:
@@ -107,7 +107,7 @@ def _run(
         own = nodes[0].config.realtime
         if executable == "watchdog":  # it yields to the command, but keeps cores of its own
             own = replace(own, priority=own.priority - (own.priority > 1), cpus=())
-        if executable != "policy_server" and (refused := realtime.claim(own)):
+        if executable != "policy_server" and (refused := scheduling.claim(own)):
             nodes[0].get_logger().warning(refused)
         spin_until(stopping)
         deadline = time.monotonic() + (0.0 if arguments.simulated else WIND_DOWN_TIME)
@@ -141,7 +141,7 @@ def _nodes(executable: str, arguments: argparse.Namespace, values: dict) -> "lis
     """Each process imports only its own nodes: the control loop has no use for the solver."""
     common = values, arguments.simulated
     if executable == "policy_server":
-        from lqbr_control.ros.policy_server import PolicyServerNode
+        from lqbr_control.ros.planning.policy_server import PolicyServerNode
 
         return [PolicyServerNode(*common)]
     if executable == "plant":
@@ -150,11 +150,11 @@ def _nodes(executable: str, arguments: argparse.Namespace, values: dict) -> "lis
         options = {name: getattr(arguments, name) for name in ("simulator", "view", "report")}
         return [PlantNode(*common, **options)]
     if executable == "watchdog":
-        from lqbr_control.ros.watchdog import WatchdogNode
+        from lqbr_control.ros.realtime.watchdog import WatchdogNode
 
         return [WatchdogNode(*common)]
-    from lqbr_control.ros.controller import ControllerNode
-    from lqbr_control.ros.state_estimator import StateEstimatorNode
+    from lqbr_control.ros.realtime.controller import ControllerNode
+    from lqbr_control.ros.realtime.state_estimator import StateEstimatorNode
 
     if executable == "state_estimator":
         return [StateEstimatorNode(*common)]

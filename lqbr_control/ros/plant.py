@@ -14,14 +14,14 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
 from lqbr_control.config.config import Config
-from lqbr_control.ros import topics
-from lqbr_control.ros.node import Diagnosis, LqbrNode
-from lqbr_control.ros.processes import SIMULATED_CLOCK
+from lqbr_control.config.sections.simulation import PLANT
+from lqbr_control.ros.common import topics
+from lqbr_control.ros.common.node import Diagnosis, LqbrNode
+from lqbr_control.ros.launching.processes import SIMULATED_CLOCK
 from lqbr_control.simulation.gazebo.plant import GazeboPlant
 from lqbr_control.simulation.judge import Judge
 from lqbr_control.simulation.mujoco_plant import MujocoPlant, build_spec
 from lqbr_control.simulation.plant import SimulatedPlant
-from lqbr_control.simulation.settings import PLANT
 from lqbr_control.simulation.viewer import Viewer, add_shapes, check_display
 
 CLOCK_PERIOD, STATUS_PERIOD = 0.004, 0.1  # s

@@ -11,9 +11,9 @@ where x is the spring's compression.
 import casadi as ca
 import numpy as np
 
+from lqbr_control.config.sections.simulation import Scenario
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.robot import Robot, per_joint
-from lqbr_control.simulation.settings import Scenario
 
 HAND_STIFFNESS, HAND_DAMPING, HAND_TIME = 2000.0, 40.0, 0.5  # N/m, N s/m, and s to pull
 BLOCK_STIFFNESS = 200.0  # per rad, times the joint's effort limit

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lqbr_control.control.goals import Goals
-from lqbr_control.control.limits import Limits
+from lqbr_control.config.sections.simulation import Scenario
+from lqbr_control.models.limits import Limits
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot, per_joint
-from lqbr_control.simulation.settings import Scenario
+from lqbr_control.reference.goals import Goals
 
 ANGLE, DISTANCE, SPEED, SETTLING_TIME = 0.02, 0.005, 0.05, 1.0
 

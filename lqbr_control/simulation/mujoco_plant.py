@@ -6,11 +6,11 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from lqbr_control.config.sections.simulation import Scenario
 from lqbr_control.errors import ModelError
-from lqbr_control.models.loading import WEIGHTLESS
+from lqbr_control.models.corrections import WEIGHTLESS
 from lqbr_control.models.robot import Robot
 from lqbr_control.simulation.plant import SimulatedPlant
-from lqbr_control.simulation.settings import Scenario
 
 PAYLOAD = "lqbr payload"
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from lqbr_control.models.loading import MAX_DELAY
+from lqbr_control.config.sections.simulation import Scenario, toggled
+from lqbr_control.models.corrections import MAX_DELAY
 from lqbr_control.models.robot import Robot, per_joint
 from lqbr_control.simulation.contact import Contact
 from lqbr_control.simulation.sensors import Reading, Sensors
-from lqbr_control.simulation.settings import Scenario, toggled
 
 LONGEST_STEP = 0.001  # s
 

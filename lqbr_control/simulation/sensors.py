@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from lqbr_control.config.sections.simulation import SimulationSettings
 from lqbr_control.models.robot import Robot, per_joint
-from lqbr_control.simulation.settings import SimulationSettings
 
 Reading = tuple[list[str], np.ndarray, np.ndarray]  # names, positions, velocities or none
 JUMP = 0.2  # rad or m, as when an encoder slips

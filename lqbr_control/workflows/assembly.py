@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from lqbr_control.control.controller import Controller
-from lqbr_control.control.structures import build_structure
+from lqbr_control.config.sections.simulation import Scenario
+from lqbr_control.messages.plan_structure import build_structure
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies.policy import Policy, Structure
 from lqbr_control.policies.storage import load_policy
-from lqbr_control.simulation.settings import Scenario
+from lqbr_control.tracking.controller import Controller
 
 if TYPE_CHECKING:
-    from lqbr_control.control.planner import Planner
+    from lqbr_control.mpc.planner import Planner
 
 
 def controller_policy(robot: Robot, scenario: Scenario) -> Policy | Structure:
@@ -26,7 +26,7 @@ def build_controller(robot: Robot, scenario: Scenario, simulated: bool) -> Contr
 
 
 def build_planner(robot: Robot, scenario: Scenario, simulated: bool) -> "Planner":
-    from lqbr_control.control.planner import Planner  # the control loop does without Numba
+    from lqbr_control.mpc.planner import Planner  # the control loop does without Numba
 
     speed, saved = scenario.simulation.goal_speed if simulated else None, scenario.cost.end_policy
     return Planner(robot, scenario, speed, load_policy(saved, robot) if saved else None)

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from lqbr_control.config.config import Config
-from lqbr_control.control.job import JobQueue
-from lqbr_control.control.plan import Plan, PlanFormat
-from lqbr_control.control.report import Report
 from lqbr_control.errors import LqbrError, PlanError
+from lqbr_control.job import JobQueue
+from lqbr_control.messages.plan import Plan, PlanFormat
+from lqbr_control.messages.report import Report
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies.policy import Structure
 from lqbr_control.workflows.assembly import build_planner
@@ -92,7 +92,7 @@ def _end(process: subprocess.Popen, stream: socket.socket, requests: Connection)
 
 def serve(stream: socket.socket, requests: Connection) -> None:
     """The planner's side."""
-    from lqbr_control.control.pacing import PacedPlanner
+    from lqbr_control.mpc.pacing import PacedPlanner
     from lqbr_control.workflows.planning import Requests
 
     description, config, simulated = requests.recv()

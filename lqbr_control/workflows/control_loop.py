@@ -15,13 +15,13 @@ from lqbr_control.config import schema
 from lqbr_control.config.config import Config
 from lqbr_control.config.files import load_config, load_robot, with_paths
 from lqbr_control.config.locations import find_config
-from lqbr_control.control import servo
-from lqbr_control.control.estimator import Estimator
-from lqbr_control.control.report import COMMANDING
-from lqbr_control.control.trajectory import Waypoints
 from lqbr_control.errors import ConfigError
+from lqbr_control.estimation.estimator import Estimator
+from lqbr_control.messages.report import COMMANDING
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies.policy import Structure
+from lqbr_control.reference.trajectory import Waypoints
+from lqbr_control.tracking import servo
 from lqbr_control.workflows.assembly import build_controller, build_planner
 
 if TYPE_CHECKING:

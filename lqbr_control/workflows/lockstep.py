@@ -6,10 +6,10 @@ from collections import deque
 import numpy as np
 
 from lqbr_control.config.config import Config
-from lqbr_control.control.plan import Plan
-from lqbr_control.control.planner import Planner
-from lqbr_control.control.track import Track
+from lqbr_control.messages.plan import Plan
+from lqbr_control.messages.ring_buffer import Track
 from lqbr_control.models.robot import Robot
+from lqbr_control.mpc.planner import Planner
 from lqbr_control.simulation.judge import Judge, Verdict
 from lqbr_control.simulation.mujoco_plant import MujocoPlant
 from lqbr_control.workflows.control_loop import ControlLoop

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lqbr_control.control.job import Job, at_once, finish
-from lqbr_control.control.plan import Plan
-from lqbr_control.control.planner import Planner
-from lqbr_control.control.report import Report
-from lqbr_control.control.settings import ControlSettings
-from lqbr_control.control.trajectory import Waypoints
+from lqbr_control.config.sections.control import ControlSettings
+from lqbr_control.job import Job, at_once, finish
+from lqbr_control.messages.plan import Plan
+from lqbr_control.messages.report import Report
+from lqbr_control.mpc.planner import Planner
+from lqbr_control.reference.trajectory import Waypoints
 
 
 class Requests:

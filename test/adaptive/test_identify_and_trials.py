@@ -8,7 +8,7 @@ from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
 
 from lqbr_control.cli.main import main
-from lqbr_control.config.recording import Recording
+from lqbr_control.messages.recording import Recording
 from lqbr_control.workflows.trials import run_trials
 
 NAME = "cartpole_uncertain"

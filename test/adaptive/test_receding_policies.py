@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from adaptive_cases import TWO_LINKS, WEIGHING, configured, two_links
 
-from lqbr_control.control.motion import Motion
-from lqbr_control.control.planner import Planner
 from lqbr_control.errors import ConfigError
+from lqbr_control.mpc.planner import Planner
 from lqbr_control.optimize.gradient import Optimizer
 from lqbr_control.policies.policy import Policy
 from lqbr_control.policies.storage import save_policy
+from lqbr_control.reference.motion import Motion
 
 BRISK = {"mpc.rate": 50, "mpc.iterations": 1}
 

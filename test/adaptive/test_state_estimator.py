@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from adaptive_cases import two_links
 
-from lqbr_control.control.plan import PlanFormat
-from lqbr_control.control.report import Report
 from lqbr_control.errors import PlanError
+from lqbr_control.messages.plan import PlanFormat
+from lqbr_control.messages.report import Report
 
 
 def errors_from_truth(loop, ticks_ahead):

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from support.scenarios import configured
 
 from lqbr_control.config import schema
-from lqbr_control.control import servo
-from lqbr_control.control.controller import Controller
-from lqbr_control.control.estimator import Estimator
-from lqbr_control.control.planner import Planner
-from lqbr_control.control.report import COMMANDING
 from lqbr_control.errors import LqbrError
+from lqbr_control.estimation.estimator import Estimator
+from lqbr_control.messages.report import COMMANDING
+from lqbr_control.mpc.planner import Planner
+from lqbr_control.tracking import servo
+from lqbr_control.tracking.controller import Controller
 
 NUMBERS = st.one_of(st.floats(-3, 3), st.floats(), st.sampled_from([1e14, -1e300, 1e-300]))
 SETTINGS = [

@@ -11,8 +11,8 @@ import pytest
 from support.arms import ARMS, World, control_loop
 
 from lqbr_control import ControlLoop, LqbrError
-from lqbr_control.control.job import JobQueue
-from lqbr_control.control.trajectory import Waypoints
+from lqbr_control.job import JobQueue
+from lqbr_control.reference.trajectory import Waypoints
 
 ARM, ROOT = ARMS["bundled"], Path(__file__).parents[2]
 

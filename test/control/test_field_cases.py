@@ -6,7 +6,7 @@ from support.arms import ARMS, Arm, World, control_loop
 from support.scenarios import armed_arm, configured, trace
 
 from lqbr_control import ControlLoop, LqbrError
-from lqbr_control.control.limits import Limits
+from lqbr_control.models.limits import Limits
 from lqbr_control.workflows.lockstep import Lockstep
 
 

@@ -7,10 +7,10 @@ import pytest
 from support.robots import UR10
 from support.scenarios import armed_arm, bundled, configured, moving_arm, trace
 
-from lqbr_control.control.plan import PlanFormat
-from lqbr_control.control.report import Mode
-from lqbr_control.control.watchdog import Watchdog
 from lqbr_control.errors import ConfigError, PlanError
+from lqbr_control.messages.plan import PlanFormat
+from lqbr_control.messages.report import Mode
+from lqbr_control.tracking.watchdog import Watchdog
 from lqbr_control.workflows.lockstep import Lockstep
 
 either_drive = pytest.mark.parametrize("adds_gravity", [False, True])

@@ -9,8 +9,8 @@ import pytest
 from support.scenarios import armed_arm, configured
 
 from lqbr_control.config.schema import KEYS, changed
-from lqbr_control.control.watchdog import Watchdog
 from lqbr_control.errors import LqbrError
+from lqbr_control.tracking.watchdog import Watchdog
 from lqbr_control.workflows.lockstep import Lockstep
 
 # One joint keeps each run short. It has a frame, an obstacle, noise and a wrong, uncertain model.

@@ -5,8 +5,8 @@ import pytest
 from support.scenarios import configured
 
 from lqbr_control.cli.main import main
-from lqbr_control.config.recording import Recording
-from lqbr_control.control.report import Report
+from lqbr_control.messages.recording import Recording
+from lqbr_control.messages.report import Report
 from lqbr_control.workflows.lockstep import Lockstep
 
 

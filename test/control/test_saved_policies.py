@@ -12,7 +12,7 @@ from scipy.linalg import solve_discrete_are
 from support.scenarios import configured
 
 from lqbr_control.cli.main import main
-from lqbr_control.control.report import Mode
+from lqbr_control.messages.report import Mode
 from lqbr_control.workflows.lockstep import Lockstep
 
 NEAR_UPRIGHT = "simulation.start=[0.05, 0.08]"

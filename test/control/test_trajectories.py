@@ -3,12 +3,12 @@ import pytest
 from scipy.interpolate import BPoly
 from support.scenarios import armed_arm, bundled, trace
 
-from lqbr_control.control.job import finish
-from lqbr_control.control.limits import Limits
-from lqbr_control.control.motion import Motion
-from lqbr_control.control.reach import Reach
-from lqbr_control.control.trajectory import Trajectory, Waypoints
 from lqbr_control.errors import ConfigError
+from lqbr_control.job import finish
+from lqbr_control.models.limits import Limits
+from lqbr_control.reference.inverse_kinematics import Reach
+from lqbr_control.reference.motion import Motion
+from lqbr_control.reference.trajectory import Trajectory, Waypoints
 
 ROBOT, CONFIG = bundled("arm")
 LIMITS, NAMES, ZERO = Limits.of(ROBOT, CONFIG.limits), ROBOT.joint_names, np.zeros(7)

@@ -12,9 +12,9 @@ from support.scenarios import configured
 from support.system import EVERYTHING, System
 from support.tracking import sweep_error
 
-from lqbr_control.control.report import Mode
-from lqbr_control.ros import supervisor
-from lqbr_control.ros.processes import processes
+from lqbr_control.messages.report import Mode
+from lqbr_control.ros.launching import supervisor
+from lqbr_control.ros.launching.processes import processes
 from lqbr_control.simulation.gazebo.install import gazebo_environment
 
 

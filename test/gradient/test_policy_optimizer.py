@@ -13,7 +13,6 @@ from lqbr_control.costs.quadratic import (
     follow_implicit_model,
     quadratic_cost,
 )
-from lqbr_control.descent.status import Status
 from lqbr_control.errors import ProblemError
 from lqbr_control.kernels.kernel import Kernel
 from lqbr_control.models.custom import plant_from_matrices
@@ -28,6 +27,7 @@ from lqbr_control.optimize.gradient import (
 )
 from lqbr_control.policies.feedback import linear
 from lqbr_control.policies.policy import Policy, Structure
+from lqbr_control.status import Status
 
 DT, Q, R = 0.1, np.diag([3.0, 1.0]), np.array([[0.2]])
 A, B = np.array([[1, DT], [0.2, 1]]), np.array([[0], [DT]])

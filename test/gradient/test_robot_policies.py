@@ -13,7 +13,6 @@ from support.robots import Oracle, random_urdf
 
 from lqbr_control.costs.constraints import outside_half_space
 from lqbr_control.costs.tracking import tracking_cost
-from lqbr_control.descent.status import Status
 from lqbr_control.errors import PlanError, ProblemError
 from lqbr_control.models.custom import plant_from_matrices
 from lqbr_control.models.robot import Robot
@@ -31,6 +30,7 @@ from lqbr_control.optimize.gradient import (
 )
 from lqbr_control.policies import storage
 from lqbr_control.policies.catalog import FEATURE_SETS
+from lqbr_control.status import Status
 
 DT = 0.01
 RECIPES = [

@@ -10,9 +10,9 @@ from support.system import System
 from support.tracking import begin_sweep, sweep_error
 from two_hosts import ROBOT, WORKSTATION, two_hosts
 
-from lqbr_control.control.report import Mode
-from lqbr_control.ros import supervisor
-from lqbr_control.ros.processes import Process
+from lqbr_control.messages.report import Mode
+from lqbr_control.ros.launching import supervisor
+from lqbr_control.ros.launching.processes import Process
 
 DELAY, LOSS, PARTITION = 0.02, 0.1, 2.0  # s and a share, each way; s
 FOR_A_BAD_LINK = {"mpc.dt": 0.02, "mpc.horizon": 25, "mpc.lifetime": 0.2}

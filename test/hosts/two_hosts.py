@@ -10,8 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from lqbr_control.ros import supervisor
-from lqbr_control.ros.processes import Process
+from lqbr_control.ros.launching import supervisor
+from lqbr_control.ros.launching.processes import Process
 
 ROBOT, WORKSTATION = "10.77.0.1", "10.77.0.2"
 CLONE_NEWNET, TUNSETIFF, TUN_WITHOUT_HEADER = 0x40000000, 0x400454CA, 0x1001

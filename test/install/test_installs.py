@@ -90,7 +90,7 @@ def test_colcon_builds_and_the_nodes_pass_on_jazzy_with_the_systems_pinocchio(ru
     assert Path(path).is_relative_to(tmp_path / "system")
     assert_settles(run, *in_workspace(f"{sourced} {prefix}/lib/lqbr_control/lqbr demo"))
     exported = "export PYTHONPATH=$(echo $VIRTUAL_ENV/lib/python3*/site-packages):$PYTHONPATH &&"
-    as_launch = "from lqbr_control.ros.launch_arguments import resolve; resolve('mujoco', {})"
+    as_launch = "from lqbr_control.ros.launching.arguments import resolve; resolve('mujoco', {})"
     run(*in_workspace(f"{sourced} {exported} ../system/bin/python -c"), as_launch)
 
     options = "--return-code-on-test-failure --event-handlers console_direct+"

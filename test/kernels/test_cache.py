@@ -10,7 +10,7 @@ import pytest
 PROGRAM = """
 import logging, sys
 import casadi as ca, llvmlite, numba
-from lqbr_control.descent.damping import update_damping
+from lqbr_control.linear.regularization import update_damping
 from lqbr_control.kernels.function import CompiledFunction
 logging.basicConfig(level="INFO", stream=sys.stdout, format="%(message)s")
 mass = 2.0

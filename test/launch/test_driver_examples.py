@@ -9,8 +9,8 @@ from support.robots import UR5
 from support.scenarios import configured
 
 from lqbr_control.config.files import load_config
-from lqbr_control.control.report import Mode
-from lqbr_control.models import drives, urdf
+from lqbr_control.description import transmissions, urdf
+from lqbr_control.messages.report import Mode
 from lqbr_control.workflows.lockstep import Lockstep
 
 EXAMPLES = Path(__file__).parents[2] / "config/ros2_control"
@@ -38,7 +38,7 @@ def test_the_bridge_and_the_gazebo_description_carry_our_topics_and_joints():
     assert directions[config.drive.state_topic] == "GZ_TO_ROS"
     assert directions[config.drive.command_topic.format(joint=joint)] == "ROS_TO_GZ"
     path = EXAMPLES / "gz_cartpole.urdf.xacro"
-    assert drives.declared_drives(urdf.parse(urdf.read_file(path)))[1] == [joint]
+    assert transmissions.declared_drives(urdf.parse(urdf.read_file(path)))[1] == [joint]
     assert urdf.parse(urdf.read_file(path, ["bridge:=true"])).findtext(".//joint_name") == joint
 
 

@@ -7,14 +7,14 @@ import pytest
 from support.scenarios import configured
 
 from lqbr_control.errors import ConfigError
-from lqbr_control.ros import supervisor
-from lqbr_control.ros.launch_arguments import ends_system, resolve
-from lqbr_control.ros.processes import Process
+from lqbr_control.ros.launching import supervisor
+from lqbr_control.ros.launching.arguments import ends_system, resolve
+from lqbr_control.ros.launching.processes import Process
 
 LATE_DRIVER = """
 import sys, time, rclpy
 from std_msgs.msg import String
-from lqbr_control.ros.topics import LATCHED
+from lqbr_control.ros.common.topics import LATCHED
 rclpy.init(args=[])
 node = rclpy.create_node("driver")
 while node.count_subscribers("robot_description") < 2:

@@ -15,8 +15,8 @@ import yaml
 
 from lqbr_control.config.files import load_config
 from lqbr_control.errors import ConfigError
-from lqbr_control.ros import supervisor
-from lqbr_control.ros.processes import Process
+from lqbr_control.ros.launching import supervisor
+from lqbr_control.ros.launching.processes import Process
 from lqbr_control.simulation.gazebo.install import find_gazebo
 
 pytestmark = pytest.mark.skipif(

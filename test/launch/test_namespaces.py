@@ -2,8 +2,8 @@ import numpy as np
 from support.scenarios import configured
 from support.system import System
 
-from lqbr_control.control.report import Mode
-from lqbr_control.ros import supervisor
+from lqbr_control.messages.report import Mode
+from lqbr_control.ros.launching import supervisor
 
 
 def test_two_robots_in_one_domain_do_not_interfere(tmp_path, monkeypatch):

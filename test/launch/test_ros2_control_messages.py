@@ -10,7 +10,7 @@ from support.scenarios import configured
 from support.system import System
 from support.tracking import SIZE, sweep
 
-from lqbr_control.control.report import Mode
+from lqbr_control.messages.report import Mode
 
 
 @pytest.fixture

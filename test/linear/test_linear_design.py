@@ -18,9 +18,9 @@ from linear_oracle import (
 from scipy import linalg, signal
 
 from benchmarks import lqbr as benchmark
-from lqbr_control.descent.status import Status
 from lqbr_control.linear import ExplicitModel, ImplicitModel, LinearModel, lqbr
 from lqbr_control.linear.newton import MOST_DENSE_GAINS
+from lqbr_control.status import Status
 
 in_both_times = pytest.mark.parametrize(*both_times)
 

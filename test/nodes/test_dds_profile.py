@@ -11,8 +11,9 @@ from support.scenarios import configured
 
 from lqbr_control.config.files import dump_config
 from lqbr_control.errors import ConfigError
-from lqbr_control.ros import dds, supervisor
-from lqbr_control.ros.processes import processes
+from lqbr_control.ros.common import dds
+from lqbr_control.ros.launching import supervisor
+from lqbr_control.ros.launching.processes import processes
 
 
 def test_a_node_on_localhost_has_no_shared_memory_multicast_or_type_lookup(tmp_path):

@@ -11,7 +11,7 @@ from std_msgs.msg import Float64MultiArray
 from support.scenarios import configured
 from support.system import System
 
-from lqbr_control.ros import supervisor
+from lqbr_control.ros.launching import supervisor
 
 DEMO = [sys.executable, "-m", "lqbr_control.cli.main", "demo"]
 

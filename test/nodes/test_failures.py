@@ -9,9 +9,9 @@ import pytest
 from support.scenarios import FRANKA_TRIP_RATE, configured
 from support.system import System
 
-from lqbr_control.config.recording import Recording
-from lqbr_control.control.report import Mode
-from lqbr_control.ros import dds
+from lqbr_control.messages.recording import Recording
+from lqbr_control.messages.report import Mode
+from lqbr_control.ros.common import dds
 
 
 def arm_system(folder, values, **options):

@@ -18,13 +18,13 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from lqbr_control.config import schema
 from lqbr_control.config.files import load_config
-from lqbr_control.control.job import finish
-from lqbr_control.control.plan import PlanFormat
-from lqbr_control.control.report import Mode
-from lqbr_control.control.structures import build_structure
 from lqbr_control.errors import ConfigError
-from lqbr_control.ros import topics
-from lqbr_control.ros.trajectory_message import read_trajectory
+from lqbr_control.job import finish
+from lqbr_control.messages.plan import PlanFormat
+from lqbr_control.messages.plan_structure import build_structure
+from lqbr_control.messages.report import Mode
+from lqbr_control.ros.common import topics
+from lqbr_control.ros.planning.trajectory_message import read_trajectory
 
 
 @pytest.fixture(scope="module")

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from onboarding_parts import INERTIAL, LIMIT, arm, limb
 
-from lqbr_control.cli.checks.description import check_description
-from lqbr_control.cli.checks.goal import delay_margin
-from lqbr_control.cli.checks.rates import judge_rate
 from lqbr_control.models.robot import Robot
+from lqbr_control.workflows.checks.description import check_description
+from lqbr_control.workflows.checks.goal import delay_margin
+from lqbr_control.workflows.checks.rates import judge_rate
 
 
 def findings(lqbr, config, *settings):
@@ -49,7 +49,7 @@ def test_a_sound_configuration_passes(lqbr):
     ],
 )
 def test_a_bad_setting_is_found(lqbr, monkeypatch, config, setting, level, words):
-    monkeypatch.setattr("lqbr_control.cli.checks.survey.check_rates", lambda *_: [])
+    monkeypatch.setattr("lqbr_control.workflows.checks.survey.check_rates", lambda *_: [])
     found = findings(lqbr, config, setting)
     assert any(line.startswith(level) and words in line for line in found), found
 

@@ -9,7 +9,7 @@ from onboarding_parts import LIMIT, arm, limb, robot
 from support.robots import PANDA, PANDA_JOINTS, UR5, random_urdf
 
 from lqbr_control.config.files import load_config, load_robot
-from lqbr_control.control.motion import SPEED_UP_TIME
+from lqbr_control.reference.motion import SPEED_UP_TIME
 
 
 def simulate(lqbr, config, **settings):

@@ -14,14 +14,14 @@ from lqbr_control.cli.main import main
 from lqbr_control.cli.page.chart import Series, chart
 from lqbr_control.cli.page.optimization import write_optimization_page
 from lqbr_control.config import schema
-from lqbr_control.config.recording import Recording
-from lqbr_control.descent.status import Status
+from lqbr_control.messages.recording import Recording
 from lqbr_control.models.robot import Robot
 from lqbr_control.optimize.gradient.objective import Trajectories
 from lqbr_control.optimize.gradient.optimizer import Solution
 from lqbr_control.policies.catalog import build_structure
 from lqbr_control.policies.policy import Policy
 from lqbr_control.policies.recipe import Recipe
+from lqbr_control.status import Status
 
 
 class Page(HTMLParser):

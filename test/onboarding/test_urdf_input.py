@@ -6,7 +6,6 @@ from onboarding_parts import INERTIA, INERTIAL, LIMIT, XACRO, arm, limb, robot
 
 from lqbr_control.config.files import load_config, load_robot
 from lqbr_control.errors import ModelError
-from lqbr_control.models import macros
 from lqbr_control.models.robot import Robot
 
 ARM = arm()
@@ -162,7 +161,7 @@ def test_a_misspelt_xacro_argument_is_refused(workspace, lqbr, given, cause):
 
 
 def test_a_macro_that_multiplies_is_stopped(tmp_path, monkeypatch):
-    monkeypatch.setattr(macros, "MAX_SECONDS", 0.5)
+    monkeypatch.setattr(xacro_expansion, "MAX_SECONDS", 0.5)
     levels = (
         f'<xacro:macro name="m{i + 1}">{f"<xacro:m{i}/>" * 9}</xacro:macro>' for i in range(9)
     )

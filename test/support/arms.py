@@ -12,8 +12,8 @@ import numpy as np
 from lqbr_control import ControlLoop
 from lqbr_control.config import schema
 from lqbr_control.config.files import load_robot
-from lqbr_control.config.starter.compose import first_draft
 from lqbr_control.simulation.mujoco_plant import MujocoPlant
+from lqbr_control.workflows.starter.compose import first_draft
 from support.robots import EXAMPLES, UR5, UR10, XARM7, words
 
 BUNDLED = Path(__file__).parents[2] / "urdf/arm.urdf"

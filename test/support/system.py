@@ -19,9 +19,10 @@ from std_msgs.msg import Float64MultiArray, String
 from std_srvs.srv import Trigger
 
 from lqbr_control.config.files import dump_config
-from lqbr_control.control.report import Mode
-from lqbr_control.ros import dds, supervisor, topics
-from lqbr_control.ros.processes import SIMULATED_CLOCK, Process, processes
+from lqbr_control.messages.report import Mode
+from lqbr_control.ros.common import dds, topics
+from lqbr_control.ros.launching import supervisor
+from lqbr_control.ros.launching.processes import SIMULATED_CLOCK, Process, processes
 
 EVERYTHING = QoSProfile(depth=2000, reliability=ReliabilityPolicy.BEST_EFFORT)
 GIVE_UP = 90.0  # s; only so that a hang ends

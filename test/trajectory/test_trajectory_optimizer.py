@@ -7,11 +7,11 @@ from support.robots import UR5
 
 from lqbr_control.costs.cost import Cost, Smooth, Squares
 from lqbr_control.costs.tracking import tracking_cost
-from lqbr_control.descent.status import Status
 from lqbr_control.errors import ProblemError
 from lqbr_control.models.custom import plant_from_function
 from lqbr_control.models.robot import Robot
 from lqbr_control.optimize.trajectory.optimizer import TrajectoryOptimizer
+from lqbr_control.status import Status
 
 
 def linear_problem(nx, nu, horizon, width=None, seed=0):

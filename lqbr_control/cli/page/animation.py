@@ -7,9 +7,9 @@ from html import escape
 import casadi as ca
 import numpy as np
 
-from lqbr_control.models.markup import numbers, read_xml
+from lqbr_control.description.urdf_rules import link_name
+from lqbr_control.description.xml_tree import numbers, read_xml
 from lqbr_control.models.robot import Robot
-from lqbr_control.models.urdf_rules import link_name
 
 FRAME_RATE, MOST_FRAMES = 60, 900
 

@@ -8,11 +8,11 @@ import numpy as np
 from lqbr_control.cli.page import document as doc
 from lqbr_control.cli.page.animation import animation
 from lqbr_control.cli.page.chart import Series, chart
-from lqbr_control.descent.status import Status
-from lqbr_control.models.markup import read_xml
+from lqbr_control.description.xml_tree import read_xml
 from lqbr_control.models.robot import Robot
 from lqbr_control.optimize.gradient.objective import Trajectories
 from lqbr_control.optimize.gradient.optimizer import Solution
+from lqbr_control.status import Status
 
 MOST_ROLLOUTS = 16
 

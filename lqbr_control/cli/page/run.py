@@ -5,18 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from lqbr_control.cli.checks.goal import goal_gain
 from lqbr_control.cli.page import document as doc
 from lqbr_control.cli.page.animation import animation
 from lqbr_control.cli.page.chart import Series, chart
 from lqbr_control.cli.page.signals import Signals
 from lqbr_control.config.files import dump_config
-from lqbr_control.config.recording import Recording
-from lqbr_control.control.report import Mode
-from lqbr_control.descent.status import Status
-from lqbr_control.models.markup import read_xml
+from lqbr_control.description.xml_tree import read_xml
+from lqbr_control.messages.recording import Recording
+from lqbr_control.messages.report import Mode
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.simulation.judge import Verdict
+from lqbr_control.status import Status
+from lqbr_control.workflows.checks.goal import goal_gain
 
 TIME, MOST_FAULTS = "time (s)", 20
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from lqbr_control.config.recording import Recording
-from lqbr_control.control.goals import Goals
-from lqbr_control.control.limits import Limits
-from lqbr_control.control.report import Report
 from lqbr_control.errors import ConfigError
+from lqbr_control.messages.recording import Recording
+from lqbr_control.messages.report import Report
+from lqbr_control.models.limits import Limits
+from lqbr_control.reference.goals import Goals
 
 WALL_CLOCK = 1e6  # s: later stamps are dates, and are shown from the first
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lqbr_control.descent.status import Status
 from lqbr_control.errors import ProblemError
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot, per_joint
@@ -19,6 +18,7 @@ from lqbr_control.optimize.gradient.optimizer import Solution
 from lqbr_control.optimize.gradient.problem import Problem
 from lqbr_control.policies.policy import Policy
 from lqbr_control.policies.recipe import Recipe
+from lqbr_control.status import Status
 
 BASELINE = "full state"
 NEAR_GOAL = 0.05  # rad or m

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from lqbr_control.descent.status import Status
 from lqbr_control.errors import ProblemError, whole_number
 from lqbr_control.optimize.gradient.objective import Objective
 from lqbr_control.optimize.gradient.optimizer import Optimizer, Progress, Solution
@@ -20,6 +19,7 @@ from lqbr_control.optimize.gradient.paths import Paths
 from lqbr_control.optimize.gradient.problem import Problem
 from lqbr_control.policies.policy import Policy
 from lqbr_control.policies.time_varying import split_blocks
+from lqbr_control.status import Status
 
 MAX_REGIONS = 10_000
 MOST_STARTS = 2000  # more are thinned evenly for growing, and all are used for tuning

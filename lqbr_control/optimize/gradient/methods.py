@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lqbr_control.descent.damping import FIRST_GROWTH, update_damping
-from lqbr_control.descent.status import Status
 from lqbr_control.kernels.jit import compiled_allocating
 from lqbr_control.linear.dense import cholesky, solve_rows
+from lqbr_control.linear.regularization import FIRST_GROWTH, update_damping
 from lqbr_control.optimize.gradient.objective import Objective
+from lqbr_control.status import Status
 
 Descent = Generator[tuple[np.ndarray, float], None, Status]
 

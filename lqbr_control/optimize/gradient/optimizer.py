@@ -8,13 +8,13 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from lqbr_control.descent.status import Status
 from lqbr_control.errors import ProblemError, whole_number
 from lqbr_control.optimize.gradient import methods, multipliers
 from lqbr_control.optimize.gradient.closed_loop import FIRST_PENALTY
 from lqbr_control.optimize.gradient.multipliers import Violation
 from lqbr_control.optimize.gradient.objective import Objective
 from lqbr_control.policies.policy import Policy
+from lqbr_control.status import Status
 
 Method = Literal["gauss_newton", "newton", "lbfgs", "gradient_descent"]
 

@@ -6,12 +6,12 @@ import casadi as ca
 import numpy as np
 
 from lqbr_control.costs.cost import total
-from lqbr_control.descent.status import Status
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.optimize.gradient.objective import Objective
 from lqbr_control.optimize.gradient.problem import require_room
 from lqbr_control.optimize.trajectory.optimizer import TrajectoryOptimizer
 from lqbr_control.policies.time_varying import split_blocks
+from lqbr_control.status import Status
 
 NEIGHBOURS = 12
 SEEDS = 2  # the neighbours of least value

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from lqbr_control.descent.damping import FIRST_GROWTH, update_damping
-from lqbr_control.descent.status import Status
 from lqbr_control.kernels.calls import call, monotonic
 from lqbr_control.kernels.jit import compiled
+from lqbr_control.linear.regularization import FIRST_GROWTH, update_damping
 from lqbr_control.optimize.trajectory.sweep import linearize, sweep_back
 from lqbr_control.optimize.trajectory.workspace import Sweep, Trajectory, Trial
+from lqbr_control.status import Status
 
 LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e6  # relative to Quu's diagonal
 LEAST_SHARE = 2.0**-8

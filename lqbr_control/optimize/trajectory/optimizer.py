@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lqbr_control.costs.cost import Cost
-from lqbr_control.descent.status import Status
 from lqbr_control.errors import ProblemError
 from lqbr_control.kernels.calls import CLOCK_GETTIME
 from lqbr_control.kernels.jit import bound
@@ -20,6 +19,7 @@ from lqbr_control.optimize.trajectory.sweep import linearize, sweep_back
 from lqbr_control.optimize.trajectory.workspace import Sweep, Trajectory, Trial
 from lqbr_control.policies.policy import Policy
 from lqbr_control.policies.time_varying import time_varying
+from lqbr_control.status import Status
 
 MAX_KNOTS = 10_000
 LIMITS = (0, 0.0, 0.0, 0)  # the types of iterations, tolerance, deadline and clock

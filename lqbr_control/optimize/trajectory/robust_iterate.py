@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lqbr_control.descent.status import Status
 from lqbr_control.kernels.calls import call, monotonic
 from lqbr_control.kernels.jit import compiled
 from lqbr_control.kernels.lanes import dot_lanes
@@ -19,6 +18,7 @@ from lqbr_control.optimize.trajectory.iterate import NEGLIGIBLE_COST
 from lqbr_control.optimize.trajectory.robust_graphs import RobustKernels
 from lqbr_control.optimize.trajectory.sweep import minimize_knot
 from lqbr_control.optimize.trajectory.workspace import Sweep, Trajectory
+from lqbr_control.status import Status
 
 DAMPINGS = (0.0, 1e-3, 1e-1, 1e1)
 SHARES = (1.0, 0.4, 0.1, 0.0)

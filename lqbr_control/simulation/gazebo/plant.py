@@ -13,12 +13,12 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from lqbr_control.config.sections.simulation import Scenario
 from lqbr_control.errors import ModelError
 from lqbr_control.models.robot import Robot
 from lqbr_control.simulation.gazebo import server, world
 from lqbr_control.simulation.gazebo.install import find_gazebo, gazebo_environment
 from lqbr_control.simulation.plant import SimulatedPlant
-from lqbr_control.simulation.settings import Scenario
 
 PATIENCE = 120.0  # s without a word from the server
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pinocchio as pin
 
-from lqbr_control.models.loading import WEIGHTLESS
-from lqbr_control.models.markup import numbers, words
+from lqbr_control.description.urdf_rules import MOMENTS, link_inertia
+from lqbr_control.description.xml_tree import numbers, words
+from lqbr_control.models.corrections import WEIGHTLESS
 from lqbr_control.models.robot import Robot
-from lqbr_control.models.urdf_rules import MOMENTS, link_inertia
 
 WORLD = "lqbr"
 UNLIMITED = 1e16  # the drive limits the effort, and nothing limits the speed

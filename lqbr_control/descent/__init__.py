@@ -1,1 +1,0 @@
-"""Step control and the solver's status, shared by every optimizer."""

@@ -1,0 +1,1 @@
+"""Reads a robot's description: URDF, xacro and transmissions."""

@@ -1,0 +1,1 @@
+"""Estimates the uncertain parameters of the model, online and from recordings."""

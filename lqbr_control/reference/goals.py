@@ -1,0 +1,151 @@
+"""What the robot has been asked to do, as a motion that starts from where it is."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lqbr_control.config.sections.control import GoalSettings
+from lqbr_control.errors import ConfigError
+from lqbr_control.job import Job, finish
+from lqbr_control.models.limits import Limits
+from lqbr_control.models.plant import nearest_turn
+from lqbr_control.models.robot import Robot, per_joint
+from lqbr_control.reference.inverse_kinematics import Reach
+from lqbr_control.reference.motion import PEAK_ACCELERATION, PEAK_JERK, Motion
+
+SPEED_SHARE = 0.8  # of a velocity limit, which leaves room for feedback
+EFFORT_SHARE = 0.3  # of the limits on effort and its rate, which leaves room for gravity too
+STOPPING_SHARE = 0.6  # of the same, since a stop has less time
+POSES_CHECKED = 16  # on the way to a goal
+
+
+def smooth_move(
+    robot: Robot, limits: Limits, time: float, start: np.ndarray, goal: np.ndarray, speed: float
+) -> Motion:
+    """From (q, v, a) to rest at `goal`, within `speed` and the limits on effort and its rate."""
+    speeds = np.minimum(speed, SPEED_SHARE * limits.velocity)
+    if start[1].any():  # one quintic from a moving start can overshoot the cap
+        stop = smooth_stop(robot, limits, time, start, speeds)
+        rest = stop.at(stop.end_time)
+        return stop.then(smooth_move(robot, limits, stop.end_time, rest, goal, speed))
+    least = 1e-3  # s
+    for position in (start[0], goal) if (goal != start[0]).any() else ():
+        load = (
+            np.abs(robot.mass_matrix(position) @ (goal - start[0]))[robot.actuated] / EFFORT_SHARE
+        )
+        by_effort = (PEAK_ACCELERATION * load / limits.effort).max() ** (1 / 2)
+        least = max(least, by_effort, (PEAK_JERK * load / limits.effort_rate).max() ** (1 / 3))
+    return Motion.approach(time, start, goal, speeds, least)
+
+
+def smooth_stop(
+    robot: Robot, limits: Limits, time: float, start: np.ndarray, speeds: np.ndarray
+) -> Motion:
+    """A stop from v in T takes an acceleration of 1.5 v / T, and a jerk of 6 v / T^2."""
+    momentum = np.abs(robot.mass_matrix(start[0]) @ start[1])[robot.actuated] / STOPPING_SHARE
+    by_rate = np.sqrt((6 * momentum / limits.effort_rate).max())
+    return Motion.stopping(
+        time, start, speeds, max((1.5 * momentum / limits.effort).max(), by_rate)
+    )
+
+
+class Goals:
+    """The joint goal, if there is one, and the reference motion."""
+
+    def __init__(self, robot: Robot, frame: str, limits: Limits) -> None:
+        self._robot, self._frame, self.limits = robot, frame, limits
+        if frame:
+            robot.checked_frame(frame)
+        self.target: np.ndarray | None = None  # None: stay put
+        self.motion: Motion | None = None
+        self._speed = 1.0
+
+    @cached_property
+    def inverse_kinematics(self) -> Reach:
+        return Reach(self._robot)
+
+    def resolve(self, settings: GoalSettings, near: np.ndarray) -> np.ndarray | None:
+        """The joint goal that the settings name, if any."""
+        return finish(self.resolving(settings, near))
+
+    def resolving(self, settings: GoalSettings, near: np.ndarray) -> Job[np.ndarray | None]:
+        joints = None
+        if settings.position:
+            joints = per_joint("goal.position", settings.position, self._robot.joint_names)
+            self.limits.check_position(self._robot, "goal.position", joints)
+        if not (settings.frame_position or settings.frame_orientation):
+            return joints
+        posture = near if joints is None else joints
+        return (yield from self.reach(settings.frame_position, settings.frame_orientation, posture))
+
+    def reach(
+        self, position: ArrayLike, quaternion: ArrayLike, near: np.ndarray, frame: str | None = None
+    ) -> Job[np.ndarray]:
+        """The joint goal that puts `frame` there; by default, goal.frame."""
+        if not (frame := frame or self._frame):
+            raise ConfigError("A frame goal needs goal.frame: name the link that is to reach it.")
+        return self.inverse_kinematics.solve(frame, position, quaternion, near, self.limits)
+
+    def admit(self, target: np.ndarray, position: np.ndarray, model: np.ndarray) -> np.ndarray:
+        """The goal as it will be approached from `position`, unless it is refused.
+
+        A joint that is outside its limits may be told to stay there, and then comes back in.
+        """
+        robot, limits = self._robot, self.limits
+        limits.widened(position).check_position(robot, "The goal", target)
+        target = np.clip(target, limits.lower, limits.upper)
+        way = np.linspace(position, nearest_turn(target, position, robot.wraps), POSES_CHECKED)
+        holding = robot.efforts(np.pad(way[1:], ((0, 0), (0, 2 * robot.nq))), model)
+        remedy = "move the goal, or if the joint is meant to swing, name it in robot.swinging"
+        limits.check_effort(robot, "The way to the goal", holding, remedy)
+        return target
+
+    def go_to(self, target: np.ndarray, speed: float, time: float) -> None:
+        """The same goal again changes nothing: each new start would begin with a stop."""
+        if speed == self._speed and np.array_equal(target, self.target):  # type: ignore[arg-type]
+            return
+        self.target, self._speed = target, speed
+        if self.motion is not None:
+            self._approach(time, self.motion.at(time))
+
+    def follow(self, motion: Motion) -> None:
+        """If this is interrupted, the robot stays where it was stopped."""
+        self.target, self.motion = None, motion
+
+    def halt(self, time: float) -> None:
+        """Come smoothly to rest."""
+        self.target = None
+        if self.motion is not None:
+            speeds = SPEED_SHARE * self.limits.velocity
+            self.motion = smooth_stop(self._robot, self.limits, time, self.motion.at(time), speeds)
+
+    def anchor(self, time: float, position: np.ndarray) -> None:
+        """Begin again, from rest at `position`, even if that is outside the limits."""
+        self._approach(time, np.stack([position, 0 * position, 0 * position]))
+
+    def tighten(self, limits: Limits, time: float, model: np.ndarray) -> None:
+        """Take on new limits. A move goes on as far as they allow. A trajectory was checked against
+        the old ones, and so stops if any is tighter. A robot at rest stays where it is.
+        """
+        old, self.limits = self.limits, limits
+        if not limits.is_tighter_than(old) or self.motion is None or time >= self.motion.end_time:
+            return
+        now = self.motion.at(time)
+        if self.target is not None:
+            self.target = np.clip(self.target, limits.lower, limits.upper)
+            try:
+                self.admit(self.target, now[0], model)
+            except ConfigError:  # the way on is too heavy
+                self.target = None
+        if self.target is None:
+            self.halt(time)
+        else:
+            self._approach(time, now)
+
+    def _approach(self, time: float, start: np.ndarray) -> None:
+        robot = self._robot
+        goal = start[0] if self.target is None else nearest_turn(self.target, start[0], robot.wraps)
+        # How a swinging joint gets to its goal is for the optimizer to find.
+        start[0, robot.swings], start[1:, robot.swings] = goal[robot.swings], 0.0
+        self.motion = smooth_move(robot, self.limits, time, start, goal, self._speed)

@@ -1,0 +1,235 @@
+"""The configuration as ROS parameters, kept in step across the nodes."""
+
+import json
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from rcl_interfaces.msg import SetParametersResult
+from rcl_interfaces.srv import SetParameters, SetParametersAtomically
+from rclpy.clock import Clock, ClockType
+from rclpy.exceptions import ParameterException
+from rclpy.lifecycle import LifecycleNode
+from rclpy.parameter import Parameter
+from rclpy.qos import qos_profile_parameters
+from std_msgs.msg import String
+
+from lqbr_control.config import schema
+from lqbr_control.config.config import Config
+from lqbr_control.config.files import PATH_KEYS, ROS_KEYS
+from lqbr_control.errors import ConfigError, LqbrError
+from lqbr_control.ros.common import parameters, topics
+from lqbr_control.ros.launching.processes import SIMULATED_DRIVE
+
+REVIEW = "review_settings"  # each node's service
+REVIEW_TIME, APPROVAL_TIME = 4.0, 1.0  # s to wait for a reviewer, and for its approval to be used
+
+
+class ConfiguredNode(LifecycleNode):
+    """Declares the sections that it owns, and learns of changes to the rest from their owners.
+
+    All nodes take a live change, or none does. Its owner first has it reviewed, by itself and by
+    its `reviewers`, and only then sets and shares it. No node refuses what has been shared.
+    """
+
+    def __init__(
+        self, role: str, values: Mapping[str, Any], simulated: bool, **options: Any
+    ) -> None:
+        super().__init__(role, automatically_declare_parameters_from_overrides=True, **options)
+        self.role, self.simulated = role, simulated
+        self.active = False  # while it is, only live settings change
+        self._deferred: dict[str, Any] = {}  # another owner's structural changes
+        self._heard: dict[str, Any] = {}  # the values that owners last shared
+        given = self.get_parameters_by_prefix("")
+        overrides = {
+            n: parameters.from_ros(p) for n, p in given.items() if not n.startswith(ROS_KEYS)
+        }
+        stated = schema.changed(Config(), {**values, **overrides})
+        self.config = self._changed(stated, {})
+        # What a simulation replaces, for a saved configuration to get back.
+        self.unsimulated = {n: schema.KEYS[n].of(stated) for n in SIMULATED_DRIVE if simulated}
+        for name in overrides:
+            self.undeclare_parameter(name)
+        self._owned = [key for key in schema.KEYS.values() if key.owner == role]
+        for key in self._owned:
+            value = parameters.to_ros(key.of(self.config))
+            self.declare_parameter(
+                key.name, value, parameters.descriptor(key), ignore_override=True
+            )
+        self.add_pre_set_parameters_callback(self._normalize)
+        self.add_on_set_parameters_callback(self._on_parameters)
+        self._settings = self.create_publisher(String, topics.SETTINGS, topics.LATCHED)
+        self.create_subscription(String, topics.SETTINGS, self._on_settings, topics.HISTORY)
+        self._share()
+        self._approved: dict[str, tuple[float, Any]] = {}  # by name: when, and the value
+        self._review_clients: dict[str, Any] = {
+            name: self.create_client(SetParametersAtomically, f"{name}/{REVIEW}")
+            for name in self.reviewers
+        }
+        self.create_service(SetParametersAtomically, f"~/{REVIEW}", self._on_review)
+        # rclpy's own answer at once, and the control loop cannot wait inside a callback.
+        for kind, name, callback in (
+            (SetParameters, "set_parameters", self._on_set),
+            (SetParametersAtomically, "set_parameters_atomically", self._on_set_atomically),
+        ):
+            self.destroy_service(
+                next(s for s in self.services if s.srv_name == f"{self.get_name()}/{name}")
+            )
+            self.create_service(kind, f"~/{name}", callback, qos_profile=qos_profile_parameters)
+
+    @property
+    def reviewers(self) -> list[str]:
+        """The other nodes that must approve a live change of this one's settings."""
+        return []
+
+    async def review(self, candidate: Callable[[], Config]) -> None:
+        """Raise if this active node could not go on with the settings that `candidate` gives."""
+
+    def retune(self, config: Config) -> None:
+        """Apply live settings that have been reviewed."""
+        raise NotImplementedError
+
+    async def ask(self, client: Any, request: Any, patience: float) -> Any:
+        """A service's answer; None if it is not there, or takes longer than `patience` [s]."""
+        if not client.service_is_ready():
+            return None
+        pending = client.call_async(request)
+
+        def give_up() -> None:
+            if not pending.done():
+                client.remove_pending_request(pending)
+                pending.set_result(None)
+
+        timer = self.create_timer(patience, give_up, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        try:
+            return await pending
+        finally:
+            self.destroy_timer(timer)
+
+    def catch_up(self) -> None:
+        """Take on the changes that had to wait until this node was inactive."""
+        self.config, self._deferred = self._changed(self.config, self._deferred), {}
+
+    def _changed(self, config: Config, values: Mapping[str, Any]) -> Config:
+        return schema.changed(config, {**values, **(SIMULATED_DRIVE if self.simulated else {})})
+
+    def _normalize(self, changes: list[Parameter]) -> list[Parameter]:
+        def normal(parameter: Parameter) -> Parameter:
+            try:
+                value = schema.convert(schema.find(parameter.name), parameters.from_ros(parameter))
+            except LqbrError:  # refused with its reason in the next callback
+                return parameter
+            return Parameter(parameter.name, value=parameters.to_ros(value))
+
+        return [normal(parameter) for parameter in changes]
+
+    async def _on_set(self, request: Any, response: Any) -> Any:
+        response.results = [await self._set([message]) for message in request.parameters]
+        return response
+
+    async def _on_set_atomically(self, request: Any, response: Any) -> Any:
+        response.result = await self._set(request.parameters)
+        return response
+
+    async def _set(self, messages: list[Any]) -> SetParametersResult:
+        changes = [Parameter.from_parameter_msg(message) for message in messages]
+        try:
+            values = self._own_values(changes)
+            config = self._with_changes(values)
+            keys = [schema.find(name) for name in values]
+            live = {k.name for k in keys if k.about.live and k.of(config) != k.of(self.config)}
+            if live:
+                await self._review({name: values[name] for name in live})
+                for name in self.reviewers:
+                    await self._ask_reviewer(name, [m for m in messages if m.name in live])
+            return self.set_parameters_atomically(changes)
+        except (LqbrError, ParameterException) as error:
+            return self._refusal(error)
+
+    async def _ask_reviewer(self, name: str, messages: list[Any]) -> None:
+        client, request = self._review_clients.get(name), SetParametersAtomically.Request()
+        request.parameters = messages
+        answer = await self.ask(client, request, REVIEW_TIME) if client else None
+        if answer is None and self.active:
+            raise ConfigError(
+                f"{name} does not answer, so the change cannot be rehearsed: start it."
+            )
+        if answer is not None and not answer.result.successful:
+            raise ConfigError(answer.result.reason)
+
+    async def _on_review(self, request: Any, response: Any) -> Any:
+        changes = map(Parameter.from_parameter_msg, request.parameters)
+        try:
+            await self._review({change.name: parameters.from_ros(change) for change in changes})
+            response.result.successful = True
+        except LqbrError as error:
+            response.result.reason = str(error)
+        return response
+
+    async def _review(self, values: dict[str, Any]) -> None:
+        """Two owners can ask at once, so changes that are approved but not yet shared count too."""
+
+        def candidate() -> Config:
+            now, approved = time.monotonic(), self._approved.items()
+            coming = {name: value for name, (when, value) in approved if now - when < APPROVAL_TIME}
+            return self._changed(self.config, coming | values)
+
+        if self.active:
+            await self.review(candidate)
+            self._approved |= {name: (time.monotonic(), value) for name, value in values.items()}
+
+    def _own_values(self, changes: list[Parameter]) -> dict[str, Any]:
+        ours = [change for change in changes if not change.name.startswith(ROS_KEYS)]
+        for change in changes:
+            if change.type_ == Parameter.Type.NOT_SET:
+                raise ConfigError(f"{change.name} cannot be deleted: give it a value.")
+            if change in ours and (owner := schema.find(change.name).owner) != self.role:
+                raise ConfigError(f"{change.name} is a parameter of {owner}: set it there.")
+        return {change.name: parameters.from_ros(change) for change in ours}
+
+    def _with_changes(self, values: dict[str, Any]) -> Config:
+        config = self._changed(self.config, values)
+        if self.active and (structural := schema.structural_changes(self.config, config, values)):
+            raise ConfigError(f"{', '.join(structural)} can change only while inactive.")
+        return config
+
+    def _refusal(self, error: Exception) -> SetParametersResult:
+        self.get_logger().warning(f"Refused: {error}")
+        return SetParametersResult(successful=False, reason=str(error))
+
+    def _on_parameters(self, changes: list[Parameter]) -> SetParametersResult:
+        try:
+            self._adopt(self._with_changes(self._own_values(changes)))
+        except LqbrError as error:
+            return self._refusal(error)
+        self._share()
+        return SetParametersResult(successful=True)
+
+    def _on_settings(self, message: String) -> None:
+        """Only the news is looked at, since this runs between the control loop's ticks."""
+        try:
+            shared, heard = dict(json.loads(message.data)), self._heard
+            news = {n: v for n, v in shared.items() if n not in heard or heard[n] != v}
+            values = {n: v for n, v in news.items() if schema.find(n).owner != self.role}
+            config = self._changed(self.config, values)
+            if self.active:
+                self._deferred = {n: v for n, v in self._deferred.items() if n not in values}
+                if structural := schema.structural_changes(self.config, config, values):
+                    self._deferred |= {name: values[name] for name in structural}
+                    live = {n: v for n, v in values.items() if n not in structural}
+                    config = self._changed(self.config, live)
+            self._adopt(config)
+            heard |= news
+        except (TypeError, ValueError) as error:
+            self.get_logger().error(f"Keeping the old settings: {error}")
+
+    def _adopt(self, config: Config) -> None:
+        if self.active and config != self.config:
+            self.retune(config)
+        self.config = config
+
+    def _share(self) -> None:
+        """Paths stay behind, since another host keeps its files elsewhere."""
+        values = {k.name: k.of(self.config) for k in self._owned if k.name not in PATH_KEYS}
+        if self._owned:
+            self._settings.publish(String(data=json.dumps(values)))

@@ -1,0 +1,107 @@
+"""The launch files' arguments, and what they start. It needs neither launch nor rclpy."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from lqbr_control.config.config import Config
+from lqbr_control.config.files import load_config, load_robot
+from lqbr_control.config.locations import find_config
+from lqbr_control.errors import ConfigError
+from lqbr_control.ros.launching.processes import BRING_UP, Process, processes
+from lqbr_control.simulation.gazebo.install import find_gazebo
+
+SWITCH = ("true", "false")
+
+
+class Argument(NamedTuple):
+    default: str | None  # None: it must be given
+    description: str
+    choices: tuple[str, ...] | None = None
+
+
+class Launch(NamedTuple):
+    config: Config
+    processes: list[Process]
+    description: str  # the URDF for robot_state_publisher; empty if that is not to run
+    root: str  # its first link; empty if the description comes by topic
+
+
+def arguments(simulator: str | None) -> dict[str, Argument]:
+    """A simulation has its own namespace, or it would share plans with a real robot's nodes."""
+    common = {
+        "config": Argument(simulator and "cartpole", "A configuration file, or a bundled name."),
+        "set": Argument("", "Settings to override, as key=value, with ; between them."),
+        "namespace": Argument("lqbr_sim" if simulator else "", "Of the nodes and their topics."),
+        "composed": Argument("true", "Estimator and controller in one process.", SWITCH),
+        "host": Argument("all", "Whose nodes run here.", ("all", "robot", "workstation")),
+        "rviz": Argument("false", "Open RViz.", SWITCH),
+        # A driver has its own, and its controller manager must not read another description.
+        "robot_state_publisher": Argument(
+            "true" if simulator else "false", "Start it, if it is installed.", SWITCH
+        ),
+    }
+    if simulator:
+        return common | {"gui": Argument("false", "Open the simulator's window.", SWITCH)}
+    return common | {"use_sim_time": Argument("false", "Follow /clock.", SWITCH)}
+
+
+def resolve(simulator: str | None, given: Mapping[str, str]) -> Launch:
+    """Check everything that can be checked before a process starts."""
+    values = _values(arguments(simulator), given)
+    on = {name for name, value in values.items() if value == "true"}
+    path = find_config(values["config"]).absolute()
+    overrides = [text for text in values["set"].split(";") if text.strip()]
+    config, beside_robot = load_config(path, overrides), values["host"] != "workstation"
+    if not beside_robot and config.policy.file:
+        raise ConfigError("With policy.file there is no policy server: launch on the robot alone.")
+    if simulator == "gazebo" and beside_robot:
+        find_gazebo()
+    robot = load_robot(config) if config.robot.urdf else None
+    system = processes(
+        config,
+        str(path),
+        simulator=simulator,
+        namespace=values["namespace"],
+        composed="composed" in on,
+        host=values["host"],
+        use_sim_time="use_sim_time" in on,
+        overrides=overrides,
+        plant_options=["--view"] * ("gui" in on),
+        managed=True,
+    )
+    if robot is None:
+        return Launch(config, system, "", "")
+    published = beside_robot and "robot_state_publisher" in on
+    return Launch(config, system, robot.source if published else "", next(iter(robot.tree.frames)))
+
+
+def ends_system(name: str, code: int, already_ended: Collection[str]) -> bool:
+    """Whether a process's end stops the others.
+
+    Once they are up, only a simulated robot's does: the survivors hold a real one.
+    """
+    if name == BRING_UP:
+        return code != 0
+    return name == "plant" or BRING_UP not in already_ended
+
+
+def restarted(system: Launch, name: str, code: int) -> Process | None:
+    """What to start in place of a process that has ended: a watchdog that was killed or crashed.
+
+    It brings itself up. Exit code 2 is a refusal, which would only be repeated.
+    """
+    if name != "watchdog" or code in (0, 2):
+        return None
+    command = next(process.command for process in system.processes if process.name == name)
+    return Process(name, [word for word in command if word != "--managed"])
+
+
+def _values(known: Mapping[str, Argument], given: Mapping[str, str]) -> dict[str, str]:
+    values = {}
+    for name, argument in known.items():
+        if (value := given.get(name, argument.default)) is None:
+            raise ConfigError(f"Give the launch argument {name}. {argument.description}")
+        if argument.choices and value not in argument.choices:
+            raise ConfigError(f"{name} takes {' or '.join(argument.choices)}, not {value!r}.")
+        values[name] = value
+    return values

@@ -1,0 +1,68 @@
+"""What prevents arming, and which live changes a commanding controller refuses."""
+
+import numpy as np
+
+from lqbr_control.errors import ConfigError
+from lqbr_control.messages.estimate import Sensor
+from lqbr_control.models.limits import Limits
+from lqbr_control.models.robot import Robot
+from lqbr_control.tracking.diagnosis import listed
+from lqbr_control.tracking.tick_clock import TickClock
+from lqbr_control.tracking.trust import Trust
+
+
+def drive_blocker(robot: Robot, limits: Limits, trust: Trust, gravity_stated: bool) -> str | None:
+    try:
+        limits.check_efforts_known(robot)
+    except ConfigError as error:
+        return str(error)
+    if not gravity_stated:
+        return "State robot.adds_gravity: true if the drive compensates gravity, else false."
+    if trust.gravity_is_misstated:
+        return "The robot has shown robot.adds_gravity to be wrong: correct it, and restart."
+    if trust.reversed.any():
+        joints = listed(robot.actuated_names, trust.reversed)
+        return f"The motor or the encoder of {joints} is reversed: correct that, and restart."
+    return None
+
+
+def state_blocker(clock: TickClock, sensors: np.ndarray, now: float) -> str | None:
+    if not clock.is_fresh(now) or sensors.max() >= Sensor.MISSING:
+        return "There is no fresh state of every joint: check the topic and the estimator."
+    if clock.state_interval > 2.5 * clock.period:
+        return (
+            f"Joint states arrive at {1 / clock.state_interval:.0f} Hz, but controller.rate is "
+            f"{1 / clock.period:.0f}: use the driver's fast topic, or lower the rate."
+        )
+    return None
+
+
+def pose_blocker(robot: Robot, limits: Limits, weight: np.ndarray) -> str | None:
+    if not (weak := _too_weak(robot, limits, weight)).any():
+        return None
+    return (
+        f"The effort limit of {listed(robot.actuated_names, weak)} cannot hold this pose: "
+        "raise it, or if the joint is meant to swing, name it in robot.swinging."
+    )
+
+
+def check_effort_limits(robot: Robot, old: Limits, new: Limits, holding: np.ndarray) -> None:
+    """`holding` is the effort that keeps the robot where it is."""
+    if (weak := _too_weak(robot, new, holding) & (new.effort < old.effort)).any():
+        raise ConfigError(
+            f"limits.effort would drop {listed(robot.actuated_names, weak)}: holding this pose "
+            f"takes {', '.join(f'{abs(effort):.3g}' for effort in holding[weak])}."
+        )
+
+
+def check_state_timeout(clock: TickClock, timeout: float) -> None:
+    if timeout < min(1.5 * clock.state_interval, clock.timeout):
+        raise ConfigError(
+            f"Joint states come every {clock.state_interval:.3g} s, so they would all count as "
+            "lost: raise controller.state_timeout."
+        )
+
+
+def _too_weak(robot: Robot, limits: Limits, efforts: np.ndarray) -> np.ndarray:
+    """A joint that swings need not carry its own weight."""
+    return (np.abs(efforts) > limits.effort) & ~robot.unguarded[robot.actuated]
