@@ -8,18 +8,20 @@ from functools import partial
 import numpy as np
 
 from benchmarks import constrained, mpc
-from benchmarks.reaching import Reach, chain, panda
+from benchmarks.reaching import InverseKinematics, chain, panda
 from benchmarks.robots import SIZES
 
 ROUNDS = 5
 
 
-def limited(reach: Reach) -> Reach:
+def limited(reach: InverseKinematics) -> InverseKinematics:
     """Effort limits that the free optimum would break."""
     return replace(reach, effort_limit=1.05 * np.abs(reach.gravity_torque()) + 0.2)
 
 
-def within(reach: Reach, bounds: Callable[[Reach], constrained.Bounds]) -> dict:
+def within(
+    reach: InverseKinematics, bounds: Callable[[InverseKinematics], constrained.Bounds]
+) -> dict:
     return constrained.compare(reach, bounds(reach), ROUNDS)
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import pinocchio as pin
 
 from benchmarks.mpc import Entry, race
-from benchmarks.reaching import Crocoddyl, Ours, Reach
+from benchmarks.reaching import Crocoddyl, InverseKinematics, Ours
 from lqbr_control.costs import constraints
 from lqbr_control.costs.cost import Cost
 from lqbr_control.models.plant import Plant
@@ -24,8 +24,8 @@ from lqbr_control.models.robot import Robot
 from lqbr_control.optimize.trajectory.multipliers import KnotMultipliers
 
 TOLERANCE = 1e-3  # of the cost, and in rad/s or m
-MOST_ROUNDS = 64
-FILTERS = (MOST_ROUNDS, 3, 1)  # how many iterations the peer's line search remembers
+MAX_ROUNDS = 64
+FILTERS = (MAX_ROUNDS, 3, 1)  # how many iterations the peer's line search remembers
 
 
 @dataclass(frozen=True)
@@ -34,18 +34,18 @@ class Bounds:
     wall: tuple[np.ndarray, np.ndarray] | None = None  # the frame's least and most (x, y, z)
 
 
-def free_path(reach: Reach) -> np.ndarray:
+def free_path(reach: InverseKinematics) -> np.ndarray:
     ours = Ours(reach)
     ours.solve(500)
     return ours.optimizer.states
 
 
-def slowed(reach: Reach) -> Bounds:
+def slowed(reach: InverseKinematics) -> Bounds:
     """To half the free optimum's top speed."""
     return Bounds(speed=np.abs(free_path(reach)[:, len(reach.q0) :]).max() / 2)
 
 
-def walled(reach: Reach) -> Bounds:
+def walled(reach: InverseKinematics) -> Bounds:
     """Across the free optimum's longest move, two thirds of the way along."""
     start, end = frame_positions(reach, free_path(reach)[[0, -1]])
     axis, wall = np.abs(end - start).argmax(), np.outer([-1, 1], np.full(3, np.inf))
@@ -53,7 +53,7 @@ def walled(reach: Reach) -> Bounds:
     return Bounds(wall=tuple(wall))
 
 
-def frame_positions(reach: Reach, states: np.ndarray) -> np.ndarray:
+def frame_positions(reach: InverseKinematics, states: np.ndarray) -> np.ndarray:
     model = reach.model()
     data, frame, positions = model.createData(), model.getFrameId(reach.frame, pin.BODY), []
     for state in states:
@@ -68,7 +68,7 @@ class OursWithin(Ours):
     SETTINGS = tuple(itertools.product(np.logspace(-1, 6, 8), [1, 3, 10], [2, 3, 5]))
     CAREFUL = ((1.0, 1.3, 20), (1e3, 1.2, 20))
 
-    def __init__(self, reach: Reach, bounds: Bounds) -> None:
+    def __init__(self, reach: InverseKinematics, bounds: Bounds) -> None:
         self._frame, self._bounds = reach.frame, bounds
         super().__init__(reach)
 
@@ -111,7 +111,7 @@ class Csqp(Crocoddyl):
     SETTINGS = tuple(itertools.product([25, 10, 50, 5, 100], [25, 5], FILTERS))
     CAREFUL = tuple((200, 25, memory) for memory in FILTERS)
 
-    def __init__(self, reach: Reach, bounds: Bounds) -> None:
+    def __init__(self, reach: InverseKinematics, bounds: Bounds) -> None:
         self._bounds = bounds
         super().__init__(reach)
 
@@ -141,7 +141,7 @@ class Csqp(Crocoddyl):
         return np.array(self.solver.xs), np.array(self.solver.us)
 
 
-def compare(reach: Reach, bounds: Bounds, rounds: int) -> dict:
+def compare(reach: InverseKinematics, bounds: Bounds, rounds: int) -> dict:
     solvers, judge = (
         {"ours": OursWithin(reach, bounds), "csqp": Csqp(reach, bounds)},
         Crocoddyl(reach),
@@ -159,7 +159,7 @@ def compare(reach: Reach, bounds: Bounds, rounds: int) -> dict:
 
     def settled(solver: OursWithin | Csqp, setting: tuple) -> float:
         solver.prepare(*setting)
-        solver.run(MOST_ROUNDS)
+        solver.run(MAX_ROUNDS)
         return price(*solver.answer(), TOLERANCE / 100)
 
     optimum = min(settled(solver, each) for solver in solvers.values() for each in solver.CAREFUL)
@@ -171,7 +171,7 @@ def compare(reach: Reach, bounds: Bounds, rounds: int) -> dict:
 
     def fewest_rounds(solver: OursWithin | Csqp, setting: tuple, limit: float) -> tuple[float, int]:
         """(seconds, rounds), by doubling and then bisection. Infinite if that is over `limit`."""
-        short, found, count = 0, (math.inf, MOST_ROUNDS + 1), 1
+        short, found, count = 0, (math.inf, MAX_ROUNDS + 1), 1
         while count > short:
             solver.prepare(*setting)
             began, _ = time.perf_counter(), solver.run(count)
@@ -182,12 +182,12 @@ def compare(reach: Reach, bounds: Bounds, rounds: int) -> dict:
                 break
             else:
                 short = count
-            count = min(2 * count, MOST_ROUNDS) if found[0] == math.inf else (short + found[1]) // 2
+            count = min(2 * count, MAX_ROUNDS) if found[0] == math.inf else (short + found[1]) // 2
         return found
 
     def quickest(solver: OursWithin | Csqp) -> Entry:
         """If no setting arrives, the first with all its rounds."""
-        best, least = (solver.SETTINGS[0], MOST_ROUNDS), math.inf
+        best, least = (solver.SETTINGS[0], MAX_ROUNDS), math.inf
         for setting in solver.SETTINGS:
             seconds, count = fewest_rounds(solver, setting, least)
             if seconds < least:

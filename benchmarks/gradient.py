@@ -47,7 +47,9 @@ def closed_loop_step(arm: Arm) -> tuple[ca.Function, ca.Function]:
     step = ca.Function("step", [plant.x, gain], closed([plant.next_state, loss]))
     costate, weight = ca.SX.sym("costate", 14), ca.SX.sym("weight")
     point = ca.vertcat(plant.x, plant.u)
-    pulled = plant.frozen.thaw(ca.jtimes(plant.tangent, point, plant.lift.T @ costate, True))
+    pulled = plant.stop_gradient.restore(
+        ca.jtimes(plant.adjoint_step, point, plant.state_map.T @ costate, True)
+    )
     slopes = ca.jtimes(
         ca.vertcat(plant.x, feedback, loss),
         ca.vertcat(plant.x, gain),

@@ -33,7 +33,7 @@ FEATURES = {
     "local": ["policy.structure=local"],
     "dynamic": ["policy.structure=dynamic", "policy.sensors=[position]"],
 }
-MOST_JOINTS = {"features": 14, "local": 14, "dynamic": 7}  # beyond, a Hessian takes many seconds
+MAX_JOINTS = {"features": 14, "local": 14, "dynamic": 7}  # beyond, a Hessian takes many seconds
 FIRST_TICKS = "--set=simulation.duration=0.01"
 SLOWLY = "simulation.goal_speed=0.25"  # the default for hardware
 
@@ -99,7 +99,7 @@ def run() -> dict:
             urdf.write_text(chain_urdf(joints, np.random.default_rng(joints)))
             text, init = command("init", urdf)
             config.write_text(text)
-            features = {n: o for n, o in FEATURES.items() if joints <= MOST_JOINTS.get(n, joints)}
+            features = {n: o for n, o in FEATURES.items() if joints <= MAX_JOINTS.get(n, joints)}
             results[joints] = {
                 "command_line_s": {"init": init} | command_line(config, folder),
                 "plan_us": {name: plan_us(config, given) for name, given in features.items()},

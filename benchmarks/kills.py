@@ -15,7 +15,7 @@ from benchmarks.rig import Rig, armed_rig
 from lqbr_control.config.locations import find_config
 
 KILLS = int(os.environ.get("LQBR_KILLS", 50))  # of each process
-MOST_GAP = 0.03  # s
+MAX_GAP = 0.03  # s
 # A bare real-time timer on one core, which prints when each of its stalls began and ended.
 TIMER = """
 import os, sys, time
@@ -89,7 +89,7 @@ def run() -> dict:
             "median_gap_ms": 1000 * np.median(gaps),
             "longest_gap_ms": 1000 * gaps.max(),
             "longest_less_stalls_ms": 1000 * ours.max(),
-            "over_30_ms_less_stalls": (ours > MOST_GAP).sum(),
+            "over_30_ms_less_stalls": (ours > MAX_GAP).sum(),
         }
     worst = max(figures["longest_less_stalls_ms"] for figures in results.values())
-    return {"ratio": 1000 * MOST_GAP / worst, **results}
+    return {"ratio": 1000 * MAX_GAP / worst, **results}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.measure import least_seconds
-from benchmarks.reaching import Crocoddyl, Ours, Reach, panda, ur5
+from benchmarks.reaching import Crocoddyl, InverseKinematics, Ours, panda, ur5
 
 SAME_COST = 1e-7  # relative
 ROUNDS, REPEATS = 30, 5
@@ -20,7 +20,7 @@ class Entry(NamedTuple):
     prepare: Callable[[], object] = lambda: None
 
 
-def compare(reach: Reach, rounds: int = ROUNDS) -> dict:
+def compare(reach: InverseKinematics, rounds: int = ROUNDS) -> dict:
     """Each solver gets just the iterations that it needs to come within SAME_COST of the best."""
     ours, peer = solvers = Ours(reach), Crocoddyl(reach)
     costs = [solver.solve(500)[1] for solver in solvers]

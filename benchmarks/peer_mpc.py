@@ -11,11 +11,11 @@ import crocoddyl
 import numpy as np
 import pinocchio as pin
 
-from lqbr_control.config.sections.simulation import Scenario
+from lqbr_control.config.config import Config
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot
 from lqbr_control.models.settings import UncertainSettings
-from lqbr_control.mpc.problem import Situation
+from lqbr_control.mpc.problem import MpcInput
 from lqbr_control.mpc.trajectory_solver import TrajectorySolver
 from lqbr_control.optimize.trajectory.optimizer import Outcome
 from lqbr_control.status import Status
@@ -24,7 +24,7 @@ from lqbr_control.workflows.lockstep import Lockstep
 PASSIVE = 1e-9  # N m: the bound that makes a joint of the fully actuated model passive
 
 
-def peer_loop(robot: Robot, scenario: Scenario) -> Lockstep:
+def peer_loop(robot: Robot, scenario: Config) -> Lockstep:
     nominal = replace(
         scenario,
         uncertain=UncertainSettings(),
@@ -39,12 +39,12 @@ def peer_loop(robot: Robot, scenario: Scenario) -> Lockstep:
 class CrocoddylSolver(TrajectorySolver):
     """Our optimizer's arrays only store the policy between plans."""
 
-    def search(self, now: Situation) -> Outcome:
+    def search(self, now: MpcInput) -> Outcome:
         outcome = super().search(now)
         self._pose(now)
         return outcome
 
-    def _pose(self, now: Situation) -> None:
+    def _pose(self, now: MpcInput) -> None:
         robot, mpc = self._objective.robot, self._settings.mpc
         w, nq = self._objective.cost.weights.views(now.weights), robot.nq
         model = pin.buildModelFromXML(robot.description.replace('"continuous"', '"revolute"'))
@@ -82,7 +82,7 @@ class CrocoddylSolver(TrajectorySolver):
         self._peer = crocoddyl.SolverBoxFDDP(crocoddyl.ShootingProblem(origin, stages, self._end))
         self._aimed = np.full((mpc.horizon, 3 * nq), np.nan)
 
-    def improve(self, now: Situation, knots_on: float, budget: float) -> Outcome:
+    def improve(self, now: MpcInput, knots_on: float, budget: float) -> Outcome:
         store, robot = self.optimizer, self._objective.robot
         nx, driven = 2 * robot.nq, robot.actuated
         store.shift(knots_on)

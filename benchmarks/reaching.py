@@ -24,7 +24,7 @@ FRAME, END_FRAME, STATE, EFFORT = 10.0, 100.0, 0.1, 0.001
 
 
 @dataclass(frozen=True)
-class Reach:
+class InverseKinematics:
     urdf: str
     frame: str
     q0: tuple[float, ...]
@@ -47,25 +47,25 @@ class Reach:
         return pin.computeGeneralizedGravity(model, model.createData(), np.array(self.q0)).copy()
 
 
-def panda() -> Reach:
+def panda() -> InverseKinematics:
     urdf = (EXAMPLES / "panda_description/urdf/panda.urdf").read_text()
-    return Reach(urdf, "panda_hand", (0, -0.78, 0, -2.35, 0, 1.57, 0.78))
+    return InverseKinematics(urdf, "panda_hand", (0, -0.78, 0, -2.35, 0, 1.57, 0.78))
 
 
-def ur5() -> Reach:
+def ur5() -> InverseKinematics:
     urdf = (EXAMPLES / "ur_description/urdf/ur5_robot.urdf").read_text()
-    return Reach(urdf, "tool0", (0, -1, 1.2, -0.5, 0.3, 0))
+    return InverseKinematics(urdf, "tool0", (0, -1, 1.2, -0.5, 0.3, 0))
 
 
-def chain(joints: int) -> Reach:
+def chain(joints: int) -> InverseKinematics:
     random = np.random.default_rng(joints)
     urdf, q0 = chain_urdf(joints, random), random.uniform(-0.3, 0.3, joints)
     target = Robot.from_description(urdf).frame_pose("tip", q0 + 0.5 / joints)[0]
-    return Reach(urdf, "tip", tuple(q0), tuple(target))
+    return InverseKinematics(urdf, "tip", tuple(q0), tuple(target))
 
 
 class Ours:
-    def __init__(self, reach: Reach) -> None:
+    def __init__(self, reach: InverseKinematics) -> None:
         joints = list(reach.model().names)[1:]
         robot = Robot.from_description(
             reach.urdf, joints, damping=0, friction=0, effort_limit=reach.effort_limit
@@ -102,7 +102,7 @@ class Ours:
 
 
 class Crocoddyl:
-    def __init__(self, reach: Reach) -> None:
+    def __init__(self, reach: InverseKinematics) -> None:
         model = reach.model()
         state = crocoddyl.StateMultibody(model)
         frame = model.getFrameId(reach.frame, pin.FrameType.BODY)

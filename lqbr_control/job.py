@@ -10,7 +10,7 @@ from lqbr_control.errors import ConfigError, LqbrError
 Result = TypeVar("Result")
 Job = Generator[None, None, Result]  # it yields at least once a millisecond or so
 SLICE = 0.0005  # s of work between two looks at the controller's reports
-MOST_WAITING = 8
+MAX_WAITING = 8
 
 
 def finish(job: Job[Result]) -> Result:
@@ -35,7 +35,7 @@ class JobQueue:
 
     def add(self, job: Job, done: Callable[[Any], None]) -> None:
         self._jobs.append((job, done))
-        if len(self._jobs) > MOST_WAITING:
+        if len(self._jobs) > MAX_WAITING:
             _, dropped = self._jobs[1]
             del self._jobs[1]
             dropped(ConfigError("Requests come faster than they can be checked: send fewer."))

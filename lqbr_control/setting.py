@@ -9,18 +9,18 @@ Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class About:
+class SettingSpec:
     description: str
     unit: str = ""
-    least: float = -math.inf
-    most: float = math.inf
+    minimum: float = -math.inf
+    maximum: float = math.inf
     choices: tuple[str, ...] = ()
     live: bool = False  # may change while the nodes are active
 
 
 def setting(default: Any, description: str, unit: str = "", **about: Any) -> Any:
     """A field of a frozen dataclass, which is then one section of the configuration."""
-    return field(default=default, metadata={"about": About(description, unit, **about)})
+    return field(default=default, metadata={"about": SettingSpec(description, unit, **about)})
 
 
 def live(default: Any, description: str, unit: str = "", **about: Any) -> Any:

@@ -4,14 +4,14 @@ import argparse
 import textwrap
 
 from lqbr_control.cli import common
-from lqbr_control.cli.result import Report
+from lqbr_control.cli.result import CommandResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_config_arguments(parser)
 
 
-def run(arguments: argparse.Namespace) -> Report:
+def run(arguments: argparse.Namespace) -> CommandResult:
     config, robot = common.load(arguments.config, arguments.set)
     from lqbr_control.workflows.checks.survey import survey
 
@@ -26,4 +26,4 @@ def run(arguments: argparse.Namespace) -> Report:
     ]
     lines.append(f"Errors: {errors}. Warnings: {warnings}.")
     values = {"errors": errors, "warnings": warnings, "findings": [f._asdict() for f in findings]}
-    return Report(values, "\n".join(lines), ok=not errors)
+    return CommandResult(values, "\n".join(lines), ok=not errors)

@@ -8,7 +8,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from lqbr_control.cli import common
-from lqbr_control.cli.result import Report
+from lqbr_control.cli.result import CommandResult
 from lqbr_control.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--simulator", choices=["mujoco", "gazebo"], default="mujoco")
 
 
-def run(arguments: argparse.Namespace) -> Report:
+def run(arguments: argparse.Namespace) -> CommandResult:
     from lqbr_control.config.locations import find_config
     from lqbr_control.ros.launching import supervisor
     from lqbr_control.ros.launching.processes import processes
@@ -50,8 +50,8 @@ def run(arguments: argparse.Namespace) -> Report:
     with supervisor.running(system) as events:
         outcome = _follow(events, robot, config.simulation.duration)
     if isinstance(outcome, str):
-        return Report({"settled": False, "faults": [outcome]}, outcome, ok=False)
-    return Report(outcome, common.describe(Verdict(**outcome), robot), ok=outcome["settled"])
+        return CommandResult({"settled": False, "faults": [outcome]}, outcome, ok=False)
+    return CommandResult(outcome, common.describe(Verdict(**outcome), robot), ok=outcome["settled"])
 
 
 def _follow(events: queue.Queue, robot: "Robot", duration: float) -> dict[str, Any] | str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lqbr_control.cli import common
-from lqbr_control.cli.result import Report
+from lqbr_control.cli.result import CommandResult
 from lqbr_control.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_report_option(parser)
 
 
-def run(arguments: argparse.Namespace) -> Report:
+def run(arguments: argparse.Namespace) -> CommandResult:
     if Path(arguments.plant).suffix.lower() in ("", ".yaml", ".yml"):
         return _for_robot(arguments)
     if arguments.output or arguments.set:
@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> Report:
     return report(design, notes)
 
 
-def _for_robot(arguments: argparse.Namespace) -> Report:
+def _for_robot(arguments: argparse.Namespace) -> CommandResult:
     from lqbr_control.cli.page.design import write_design_page
     from lqbr_control.policies.storage import save_policy
     from lqbr_control.workflows.offline import Offline
@@ -81,7 +81,7 @@ def _for_robot(arguments: argparse.Namespace) -> Report:
     return report(design, notes)
 
 
-def report(design: "LinearDesign", notes: list[str]) -> Report:
+def report(design: "LinearDesign", notes: list[str]) -> CommandResult:
     """Every figure of a design, with these notes before its own. An unlimited margin is null."""
     import numpy as np
 
@@ -122,4 +122,4 @@ def report(design: "LinearDesign", notes: list[str]) -> Report:
         lines.append(f"compensator {'z+' if design.dt else 'dz/dt'} = A z + B y, u = C z + D y")
         lines += [f"{name}\n{table(part)}" for name, part in parts.items()]
     lines += [f"closed-loop poles\n{table(design.poles)}", *(f"Note: {note}" for note in notes)]
-    return Report(values, "\n".join(lines), ok=design.stable)
+    return CommandResult(values, "\n".join(lines), ok=design.stable)

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from lqbr_control.cli import common
-from lqbr_control.cli.result import Report
+from lqbr_control.cli.result import CommandResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("recording", metavar="RECORDING", help="a bag's folder, or a .npz file")
 
 
-def run(arguments: argparse.Namespace) -> Report:
+def run(arguments: argparse.Namespace) -> CommandResult:
     config, robot = common.load(arguments.config, arguments.set)
     from lqbr_control.config import schema
     from lqbr_control.config.files import dump_config
@@ -44,4 +44,4 @@ def run(arguments: argparse.Namespace) -> Report:
             f"At an end of its range, so perhaps beyond it: {', '.join(found.at_a_bound)}."
         )
     comments = "".join(f"# {note}\n" for note in notes)
-    return Report(values, comments + dump_config(schema.changed(config, settings)).rstrip())
+    return CommandResult(values, comments + dump_config(schema.changed(config, settings)).rstrip())

@@ -3,7 +3,7 @@
 import argparse
 import logging
 
-from lqbr_control.cli.result import Report
+from lqbr_control.cli.result import CommandResult
 
 HEADING = (
     "Made by `lqbr init`. Try it with `lqbr check FILE` and `lqbr simulate FILE`, and confirm "
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
 
 
-def run(arguments: argparse.Namespace) -> Report:
+def run(arguments: argparse.Namespace) -> CommandResult:
     from lqbr_control.workflows.checks.description import check_description
     from lqbr_control.workflows.starter.compose import first_draft
 
@@ -38,4 +38,4 @@ def run(arguments: argparse.Namespace) -> Report:
         if finding.level != "ok":
             log.warning("Warning: %s", finding.message)
     text = draft.text(HEADING)
-    return Report({"settings": draft.values, "guesses": draft.guesses, "text": text}, text)
+    return CommandResult({"settings": draft.values, "guesses": draft.guesses, "text": text}, text)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lqbr_control.cli import common
-from lqbr_control.cli.result import Report
+from lqbr_control.cli.result import CommandResult
 from lqbr_control.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_report_option(parser)
 
 
-def run(arguments: argparse.Namespace) -> Report:
+def run(arguments: argparse.Namespace) -> CommandResult:
     config, robot = common.load(arguments.config, arguments.set)
     if arguments.compare and arguments.report:
         raise ConfigError("--report shows one policy: give -o FILE in place of --compare.")
@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> Report:
     }
     if solution.status is Status.NOT_FINITE:
         text = "The first policy diverges from some starts: narrow optimize.position_spread."
-        return Report(values, text, ok=False)
+        return CommandResult(values, text, ok=False)
     save_policy(arguments.output, solution.policy, robot)
     share = stabilized_share(problem, solution.policy, offline.goal)
     lines = [
@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace) -> Report:
         rollouts = Optimizer(problem, solution.policy).trajectories()
         write_optimization_page(arguments.report, robot, solution, costs, rollouts, offline.goal)
     values |= {"stabilized": share, "violation": worst and worst._asdict()}
-    return Report(values, "\n".join(lines))
+    return CommandResult(values, "\n".join(lines))
 
 
 @contextlib.contextmanager
@@ -90,7 +90,7 @@ def _progress(costs: list[float]) -> Iterator[Callable[["Progress"], None]]:
         yield show
 
 
-def _table(rows: "list[Comparison]") -> Report:
+def _table(rows: "list[Comparison]") -> CommandResult:
     keys = ("name", "cost", "relative_cost", "parameters", "stabilized", "failure")
     width = max(len(row.name) for row in rows)
     lines = [f"{'structure':{width}}        cost  over full state  parameters  stabilized"]
@@ -99,4 +99,4 @@ def _table(rows: "list[Comparison]") -> Report:
         figures += f"{row.parameters:10}  {row.stabilized:10.0%}"
         lines.append(f"{row.name:{width}}  {row.failure or figures}")
     structures = [{key: getattr(row, key) for key in keys} for row in rows]
-    return Report({"structures": structures}, "\n".join(lines))
+    return CommandResult({"structures": structures}, "\n".join(lines))

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from lqbr_control.cli import common
-from lqbr_control.cli.result import Report
+from lqbr_control.cli.result import CommandResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> Report:
+def run(arguments: argparse.Namespace) -> CommandResult:
     from lqbr_control.cli.page.run import write_run_page
     from lqbr_control.messages.recording import Recording
 
@@ -29,4 +29,4 @@ def run(arguments: argparse.Namespace) -> Report:
     page = arguments.output or arguments.recording.with_suffix(".html")
     write_run_page(page, recording)
     lines = [*(f"Fault: {fault}" for fault in recording.faults), f"Wrote {page}."]
-    return Report({"page": str(page), "faults": recording.faults}, "\n".join(lines))
+    return CommandResult({"page": str(page), "faults": recording.faults}, "\n".join(lines))

@@ -5,7 +5,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Report:
+class CommandResult:
     values: dict[str, Any]  # printed with --json
     text: str  # printed without it
     ok: bool = True  # the exit code is 1 if not

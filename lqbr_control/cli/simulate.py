@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 
 from lqbr_control.cli import common
-from lqbr_control.cli.result import Report
+from lqbr_control.cli.result import CommandResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_report_option(parser)
 
 
-def run(arguments: argparse.Namespace) -> Report:
+def run(arguments: argparse.Namespace) -> CommandResult:
     config, robot = common.load(arguments.config, arguments.set)
     if arguments.trials is not None:
         from lqbr_control.cli.trials import report_trials
@@ -48,4 +48,4 @@ def run(arguments: argparse.Namespace) -> Report:
         text += f"\nEstimated {key}: {', '.join(f'{number:.4g}' for number in numbers)}"
     if loop.iteration_us is not None:
         text += f"\nThe solver took {loop.iteration_us:.0f} us an iteration."
-    return Report(values, text)
+    return CommandResult(values, text)

@@ -5,7 +5,7 @@ import json
 import logging
 
 from lqbr_control.cli import common
-from lqbr_control.cli.result import Report
+from lqbr_control.cli.result import CommandResult
 from lqbr_control.config.config import Config
 from lqbr_control.config.schema import plain
 from lqbr_control.errors import ConfigError
@@ -13,7 +13,7 @@ from lqbr_control.models.robot import Robot
 from lqbr_control.workflows.trials import run_trials
 
 
-def report_trials(config: Config, robot: Robot, count: int, saving: str | None) -> Report:
+def report_trials(config: Config, robot: Robot, count: int, saving: str | None) -> CommandResult:
     if saving:
         raise ConfigError(f"Trials cannot be saved as {saving}: repeat the worst without --trials.")
     trials = []
@@ -37,4 +37,4 @@ def report_trials(config: Config, robot: Robot, count: int, saving: str | None) 
         f"The worst has an RMS error of {worst.verdict.rms_error:.3g}. To repeat it: {overrides}",
         common.describe(worst.verdict, robot),
     ]
-    return Report(values, "\n".join(lines))
+    return CommandResult(values, "\n".join(lines))

@@ -47,12 +47,12 @@ def reference() -> str:
 def _row(key: schema.Key) -> str:
     about, default = key.about, schema.plain(key.default)
     takes = ", ".join(f"`{choice}`" for choice in about.choices) or KINDS.get(key.kind, "text")
-    if math.isfinite(about.least) and math.isfinite(about.most):
-        takes += f", {about.least:g} to {about.most:g}"
-    elif math.isfinite(about.least):
-        takes += f", at least {about.least:g}"
-    elif math.isfinite(about.most):
-        takes += f", at most {about.most:g}"
+    if math.isfinite(about.minimum) and math.isfinite(about.maximum):
+        takes += f", {about.minimum:g} to {about.maximum:g}"
+    elif math.isfinite(about.minimum):
+        takes += f", at least {about.minimum:g}"
+    elif math.isfinite(about.maximum):
+        takes += f", at most {about.maximum:g}"
     written = yaml.safe_dump(default, default_flow_style=True).splitlines()[0]
     cells = [
         f"`{key.name}`",

@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 
 from lqbr_control.config.config import Config
 from lqbr_control.errors import ConfigError
-from lqbr_control.setting import About, Names, Numbers
+from lqbr_control.setting import Names, Numbers, SettingSpec
 
 
 class Key(NamedTuple):
     name: str
     kind: Any
     default: Any
-    about: About
+    about: SettingSpec
     owner: str
     of: Callable[[Config], Any]
 
@@ -118,8 +118,8 @@ def _number(key: Key, value: Any) -> float:
             number = float(value)
     if math.isnan(number):
         raise _refusal(key, "numbers such as 10, 0.5 or 1e-3, and lists in [ ]", value)
-    if not about.least <= number <= about.most:
-        raise _refusal(key, f"values from {about.least:g} to {about.most:g}", value)
+    if not about.minimum <= number <= about.maximum:
+        raise _refusal(key, f"values from {about.minimum:g} to {about.maximum:g}", value)
     return number
 
 

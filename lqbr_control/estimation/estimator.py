@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lqbr_control.config.sections.control import ControlSettings, EstimatorSettings
+from lqbr_control.config.config import Config
+from lqbr_control.config.sections.realtime import EstimatorSettings
 from lqbr_control.estimation.kalman import KalmanStep
 from lqbr_control.estimation.predictor import Predictor
 from lqbr_control.estimation.sensor_checks import LARGEST_POSITION
@@ -13,8 +14,8 @@ from lqbr_control.messages.estimate import Estimate, Sensor
 from lqbr_control.models.corrections import MAX_DELAY
 from lqbr_control.models.robot import Robot, per_joint
 
-MOST_LAYOUTS = 32
-MOST_SURPRISE = 25.0  # innovations of five deviations, on average
+MAX_LAYOUTS = 32
+MAX_SURPRISE = 25.0  # innovations of five deviations, on average
 
 
 def noise_levels(robot: Robot, settings: EstimatorSettings) -> dict[str, np.ndarray]:
@@ -27,7 +28,7 @@ def noise_levels(robot: Robot, settings: EstimatorSettings) -> dict[str, np.ndar
 class Estimator:
     """The Kalman filter, with the bookkeeping of which joint was last seen when."""
 
-    def __init__(self, robot: Robot, settings: ControlSettings) -> None:
+    def __init__(self, robot: Robot, settings: Config) -> None:
         self.robot, self._filter = robot, KalmanStep(robot)
         inputs = self._filter.inputs
         self.parameters = inputs.parameters  # of the model; the owner keeps them up to date
@@ -52,7 +53,7 @@ class Estimator:
         self._layouts: dict[tuple[str, ...], tuple[np.ndarray, np.ndarray] | None] = {}
         self.retune(settings)
 
-    def retune(self, settings: ControlSettings, timeout: float | None = None) -> None:
+    def retune(self, settings: Config, timeout: float | None = None) -> None:
         """`timeout` [s] replaces controller.state_timeout."""
         own, inputs = settings.estimator, self._filter.inputs
         for key, values in noise_levels(self.robot, own).items():
@@ -73,7 +74,7 @@ class Estimator:
         position, velocity = self._filter.deviations()
         return {
             "healthy": self._running
-            and self.surprise < MOST_SURPRISE
+            and self.surprise < MAX_SURPRISE
             and not self.estimate.sensors.any(),
             "surprise": self.surprise,
             "rejected": int(self.rejected),
@@ -216,7 +217,7 @@ class Estimator:
 
     def _layout(self, names: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray] | None:
         if names not in self._layouts:
-            if len(self._layouts) >= MOST_LAYOUTS:
+            if len(self._layouts) >= MAX_LAYOUTS:
                 self._layouts.clear()
             pairs = [
                 (i, names.index(n)) for i, n in enumerate(self.robot.joint_names) if n in names

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import hadamard
 
-from lqbr_control.config.sections.control import ControlSettings
+from lqbr_control.config.config import Config
 from lqbr_control.identification.model_bank import Bank, reweight
 from lqbr_control.identification.recursive import (
     CHANGES,
@@ -17,7 +17,7 @@ from lqbr_control.identification.recursive import (
     confine,
     identify,
 )
-from lqbr_control.identification.regressor import Evidence, build_evidence, tune_evidence
+from lqbr_control.identification.regressor import Regressor, build_evidence, tune_evidence
 from lqbr_control.identification.windows import OVERLAP, mean_motion
 from lqbr_control.kernels.jit import compiled
 from lqbr_control.messages.report import ARMED, Report
@@ -25,7 +25,7 @@ from lqbr_control.models.robot import Robot
 from lqbr_control.models.uncertainty import MAX_UNCERTAIN, Uncertainty
 
 SAMPLES = 4096
-MOST_DUE = 64  # windows that wait for a plan; older ones are dropped
+MAX_DUE = 64  # windows that wait for a plan; older ones are dropped
 REVISION_STEP = 0.05  # of a range's deviation
 
 
@@ -34,7 +34,7 @@ class Adaptation:
     of the dynamics' parameters. `revision` changes whenever that has moved noticeably.
     """
 
-    def __init__(self, robot: Robot, settings: ControlSettings) -> None:
+    def __init__(self, robot: Robot, settings: Config) -> None:
         self._robot, self._settings = robot, settings.adaptation
         self.uncertainty = u = Uncertainty(robot, settings.uncertain)
         n, count, size = len(u), settings.mpc.models, settings.adaptation.bank
@@ -57,7 +57,7 @@ class Adaptation:
         if self._evidence:  # load the compiled loops now, so that no plan is late for them
             self._learn(self._evidence, [])
 
-    def retune(self, settings: ControlSettings) -> None:
+    def retune(self, settings: Config) -> None:
         if self._evidence:
             tune_evidence(self._evidence, self._robot, settings, 1 / settings.controller.rate)
             if self._half != self._evidence.known[2]:
@@ -89,7 +89,7 @@ class Adaptation:
         np.add(report.state[:nq], report.residual, out=row[1 : 1 + nq])
         if time >= self._next_window:
             self._next_window = time + 2 * self._half / OVERLAP - 1e-6
-            self._due = [*self._due[-MOST_DUE:], self._count]
+            self._due = [*self._due[-MAX_DUE:], self._count]
         self._count, self._latest = self._count + 1, time
 
     def update(self) -> None:
@@ -124,7 +124,7 @@ class Adaptation:
             "changes": belief.counts.item(CHANGES),
         }
 
-    def _learn(self, evidence: Evidence, ends: list[int]) -> None:
+    def _learn(self, evidence: Regressor, ends: list[int]) -> None:
         own = self._settings
         fading = 2 * self._half / OVERLAP / own.memory
         parts = self._belief, self._ranges, self._bank, own.method == "bank", min(fading, 1.0)
@@ -159,7 +159,7 @@ def even_shares(count: int, size: int) -> np.ndarray:
 
 @compiled
 def _learn(
-    e: Evidence,
+    e: Regressor,
     samples: np.ndarray,
     ends: np.ndarray,
     belief: Belief,

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from lqbr_control.config.sections.control import ControlSettings
+from lqbr_control.config.config import Config
 from lqbr_control.errors import ConfigError
 from lqbr_control.identification.recursive import GATE, REDUNDANCY, Ranges, confine
-from lqbr_control.identification.regressor import Evidence, build_evidence, tune_evidence, weigh
+from lqbr_control.identification.regressor import Regressor, build_evidence, tune_evidence, weigh
 from lqbr_control.identification.windows import OVERLAP, mean_motion
 from lqbr_control.kernels.jit import compiled
 from lqbr_control.models.robot import Robot
 from lqbr_control.models.uncertainty import Uncertainty
 
-MOST_WINDOWS = 5000
+MAX_WINDOWS = 5000
 UNDETERMINED = 0.3  # of its range's deviation: a parameter with more left is not known
 
 
@@ -29,7 +29,7 @@ class Fit:
     unexplained: tuple[float, float]  # N m: the RMS effort error before and after
 
 
-def fit(robot: Robot, settings: ControlSettings, samples: np.ndarray) -> Fit:
+def fit(robot: Robot, settings: Config, samples: np.ndarray) -> Fit:
     """A sample is (time, positions, efforts sent from then on). Gaps and bad rows are skipped."""
     u = Uncertainty(robot, settings.uncertain)
     if not len(u):
@@ -51,7 +51,7 @@ def fit(robot: Robot, settings: ControlSettings, samples: np.ndarray) -> Fit:
     # Of a long rest, a few windows say all that there is: the rest would only repeat its stiction.
     moving = evaluate(u.start)[3].ravel() > 0
     ends = ends[moving | (np.arange(len(ends)) % max(len(ends) // OVERLAP, 1) == 0)]
-    ends = ends[:: -(-len(ends) // MOST_WINDOWS)]
+    ends = ends[:: -(-len(ends) // MAX_WINDOWS)]
     before, _, noise, _ = evaluate(u.start)
     scaled = np.zeros(len(u))  # (theta - start) / deviation, with a standard normal prior
     bounds = (u.lower - u.start) / u.deviation, (u.upper - u.start) / u.deviation
@@ -101,7 +101,7 @@ def _in_order(samples: np.ndarray, robot: Robot) -> np.ndarray:
     return samples
 
 
-def _window_ends(times: np.ndarray, evidence: Evidence) -> np.ndarray:
+def _window_ends(times: np.ndarray, evidence: Regressor) -> np.ndarray:
     _, longest_delay, half = evidence.known
     fresh = np.diff(times, prepend=-np.inf) >= half / 2
     unbroken = times - np.maximum.accumulate(np.where(fresh, times, -np.inf))
@@ -116,7 +116,7 @@ def _window_ends(times: np.ndarray, evidence: Evidence) -> np.ndarray:
 
 @compiled
 def _weigh_all(
-    e: Evidence, samples: np.ndarray, ends: np.ndarray, theta: np.ndarray, *out: np.ndarray
+    e: Regressor, samples: np.ndarray, ends: np.ndarray, theta: np.ndarray, *out: np.ndarray
 ) -> None:
     errors, slopes, noise, moving = out
     for k in range(ends.size):

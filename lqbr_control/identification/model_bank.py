@@ -14,11 +14,11 @@ from lqbr_control.identification.recursive import (
     USED,
     Belief,
 )
-from lqbr_control.identification.regressor import Evidence, weigh
+from lqbr_control.identification.regressor import Regressor, weigh
 from lqbr_control.kernels.jit import compiled
 
-MOST_PENALTY = 25.0  # no model falls further behind, so that each can come back after a change
-MOST_A_WINDOW = MOST_PENALTY / PATIENCE / 2  # so that one bad sample overturns nothing
+MAX_PENALTY = 25.0  # no model falls further behind, so that each can come back after a change
+MAX_A_WINDOW = MAX_PENALTY / PATIENCE / 2  # so that one bad sample overturns nothing
 
 
 class Bank(NamedTuple):
@@ -30,7 +30,7 @@ class Bank(NamedTuple):
 
 @compiled
 def reweight(
-    e: Evidence, samples: np.ndarray, last: int, b: Belief, bank: Bank, fading: float
+    e: Regressor, samples: np.ndarray, last: int, b: Belief, bank: Bank, fading: float
 ) -> None:
     """Learn from one window, and leave the bank's mean and covariance in the belief."""
     weigh(e, samples, last, b.theta)
@@ -57,10 +57,10 @@ def reweight(
     scale, least = 2 * REDUNDANCY * max(1.0, best / nq), math.inf
     for m in range(len(bank.thetas)):
         added = (bank.misfits[m] - best) / scale
-        bank.penalties[m] = (1 - fading) * bank.penalties[m] + min(added, MOST_A_WINDOW)
+        bank.penalties[m] = (1 - fading) * bank.penalties[m] + min(added, MAX_A_WINDOW)
         least = min(least, bank.penalties[m])
     for m in range(len(bank.thetas)):
-        bank.penalties[m] = min(bank.penalties[m] - least, MOST_PENALTY)
+        bank.penalties[m] = min(bank.penalties[m] - least, MAX_PENALTY)
     _summarize(b, bank)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lqbr_control.identification.regressor import Evidence, weigh
+from lqbr_control.identification.regressor import Regressor, weigh
 from lqbr_control.identification.windows import OVERLAP
 from lqbr_control.kernels.jit import compiled
 
@@ -43,7 +43,7 @@ def confine(theta: np.ndarray, r: Ranges) -> None:
 
 
 @compiled
-def _correct(e: Evidence, b: Belief, r: Ranges, reopened: int) -> float:
+def _correct(e: Regressor, b: Belief, r: Ranges, reopened: int) -> float:
     """One linear update into the trial, with the first `reopened` parameters unknown again.
 
     Return the largest innovation, in deviations.
@@ -82,7 +82,7 @@ def _correct(e: Evidence, b: Belief, r: Ranges, reopened: int) -> float:
 
 @compiled
 def _attempt(
-    e: Evidence, samples: np.ndarray, last: int, b: Belief, r: Ranges, reopened: int
+    e: Regressor, samples: np.ndarray, last: int, b: Belief, r: Ranges, reopened: int
 ) -> bool:
     """Whether the trial explains the window."""
     worst = math.inf
@@ -96,7 +96,7 @@ def _attempt(
 
 @compiled
 def identify(
-    e: Evidence, samples: np.ndarray, last: int, b: Belief, r: Ranges, fading: float
+    e: Regressor, samples: np.ndarray, last: int, b: Belief, r: Ranges, fading: float
 ) -> None:
     """Learn from one window. `fading` is the share of the prior's variance that it brings back."""
     counts, n = b.counts, b.theta.size

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import casadi as ca
 import numpy as np
 
-from lqbr_control.config.sections.control import ControlSettings
-from lqbr_control.identification.windows import LEAST_SAMPLES, mean_effort
+from lqbr_control.config.config import Config
+from lqbr_control.identification.windows import MIN_SAMPLES, mean_effort
 from lqbr_control.kernels.calls import call
 from lqbr_control.kernels.jit import compiled
 from lqbr_control.kernels.kernel import Kernel
@@ -21,10 +21,10 @@ from lqbr_control.models.uncertainty import Uncertainty
 
 RESTING_SPEED = 0.02  # rad/s or m/s
 NOISE_GATE = 4.0  # deviations under which a velocity or an acceleration may be noise alone
-LEAST_LOAD = 0.1  # of a joint's capacity: the load of which `model_error` is always allowed
+MIN_LOAD = 0.1  # of a joint's capacity: the load of which `model_error` is always allowed
 
 
-class Evidence(NamedTuple):
+class Regressor(NamedTuple):
     """The kernel's address and buffers."""
 
     kernel: int
@@ -39,7 +39,7 @@ class Evidence(NamedTuple):
     moving: np.ndarray  # (1,)
 
 
-def build_evidence(robot: Robot, uncertainty: Uncertainty) -> Evidence:
+def build_evidence(robot: Robot, uncertainty: Uncertainty) -> Regressor:
     d, nq, nu, count = robot.dynamics, robot.nq, robot.nu, len(uncertainty)
     theta, tuning = ca.SX.sym("theta", count), ca.SX.sym("tuning", 1 + nq)
     motion, effort = ca.SX.sym("motion", 3 * nq + 2), ca.SX.sym("effort", 2 * nu)
@@ -72,7 +72,7 @@ def build_evidence(robot: Robot, uncertainty: Uncertainty) -> Evidence:
     limit = np.full(nq, np.inf)
     limit[robot.actuated] = robot.effort_limit
     capacity = ca.fmin(limit, 100 * ca.diag(mass))
-    parts = load**2 + (mass**2) @ a**2 + (LEAST_LOAD * capacity) ** 2
+    parts = load**2 + (mass**2) @ a**2 + (MIN_LOAD * capacity) ** 2
     noise = ca.sqrt(tuning[0] ** 2 * parts + (mass**2) @ a_noise**2 + stiction**2)
     outputs = [
         (d.selection @ (gain * effort[:nu]) - load) / noise,
@@ -87,19 +87,19 @@ def build_evidence(robot: Robot, uncertainty: Uncertainty) -> Evidence:
     known = np.array([uncertainty.nominal[place], uncertainty.highest[place], 0.0])
     shapes = [1 + nq], [3 * nq + 2], [2 * nu], [nq], [nq, count], [nq], [1]
     delay_place = count - 1 if place in uncertainty.places else -1
-    return Evidence(kernel.address, delay_place, known, *(np.zeros(s) for s in shapes))
+    return Regressor(kernel.address, delay_place, known, *(np.zeros(s) for s in shapes))
 
 
-def tune_evidence(e: Evidence, robot: Robot, settings: ControlSettings, period: float) -> None:
+def tune_evidence(e: Regressor, robot: Robot, settings: Config, period: float) -> None:
     """`period` [s] is the usual time between samples."""
     noise = settings.estimator.position_noise
     e.tuning[1:] = per_joint("estimator.position_noise", noise, robot.joint_names)
     e.tuning[0] = settings.adaptation.model_error
-    e.known[2] = max(settings.adaptation.window, LEAST_SAMPLES * period) / 2
+    e.known[2] = max(settings.adaptation.window, MIN_SAMPLES * period) / 2
 
 
 @compiled
-def weigh(e: Evidence, samples: np.ndarray, last: int, theta: np.ndarray) -> None:
+def weigh(e: Regressor, samples: np.ndarray, last: int, theta: np.ndarray) -> None:
     """Evaluate theta on the window that ends at sample `last`, whose means `e.motion` holds."""
     delay = e.known[0] if e.delay_place < 0 else theta[e.delay_place]
     mean_effort(samples, last, e.known[2], delay, e.effort)

@@ -13,7 +13,7 @@ import numpy as np
 from lqbr_control.kernels.jit import compiled
 
 OVERLAP = 6  # windows that each moment falls in
-LEAST_SAMPLES = 12  # in a window
+MIN_SAMPLES = 12  # in a window
 
 
 @compiled

@@ -12,8 +12,8 @@ import numpy as np
 
 from lqbr_control.kernels.ports import Port, lanes
 
-LEAST_LOOPED = 1500  # multiplications; below that, unrolling wins by skipping every zero
-LEAST_DENSITY = 1 / 3
+MIN_LOOPED = 1500  # multiplications; below that, unrolling wins by skipping every zero
+MIN_DENSITY = 1 / 3
 
 
 Multiply = Callable[[Port, ca.SX], ca.SX]
@@ -41,8 +41,8 @@ class Products:
         matrix = left.expression
         size = matrix.size1() * right.size2()
         work = np.diff(matrix.colind()) * np.diff(right.T.colind())  # for each inner index
-        is_dense = work >= LEAST_DENSITY * size
-        if work[is_dense].sum() < LEAST_LOOPED:
+        is_dense = work >= MIN_DENSITY * size
+        if work[is_dense].sum() < MIN_LOOPED:
             return matrix @ right
         dense, sparse = (np.flatnonzero(which).tolist() for which in (is_dense, ~is_dense))
         result = ca.SX.sym("product", matrix.size1(), right.size2())

@@ -8,7 +8,7 @@ from lqbr_control.linear.lyapunov import ADJOINT, FORWARD
 from lqbr_control.linear.newton import descend
 from lqbr_control.linear.problem import Problem
 
-MOST_ROUNDS, STEPS_A_ROUND = 80, 4
+MAX_ROUNDS, STEPS_A_ROUND = 80, 4
 
 
 class Scales(NamedTuple):
@@ -77,7 +77,7 @@ def stabilize(
     growth, steps = worst_growth(problem, K), 0
     rate = growth + 0.3 * max(scales.frequency, abs(growth))
     guard = guarded(problem.discounted(rate), scales, K, share)._replace(A=problem.A, B=problem.B)
-    for _ in range(MOST_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         found = descend(guard.discounted(rate), K, 1e-3, STEPS_A_ROUND)
         K, steps = found.K, steps + found.iterations
         growth = worst_growth(problem, K)

@@ -80,9 +80,9 @@ def lqbr(
         if not isinstance(follow, ImplicitModel | ExplicitModel):
             raise ProblemError("follow must be an ImplicitModel or an ExplicitModel.")
         plant = follow.apply(plant, models.sizes[0])
-    room = matrices.MOST_STATES - len(plant.Q)
+    room = matrices.MAX_STATES - len(plant.Q)
     if room < 0:
-        raise ProblemError(f"The limit is {matrices.MOST_STATES} states. Reduce the model first.")
+        raise ProblemError(f"The limit is {matrices.MAX_STATES} states. Reduce the model first.")
     order = whole_number("order", order, 0, room)
     problem = loop = assembly.structured(plant, order, mask, V is not None)
     if not (discrete or matrices.is_definite(plant.R)):

@@ -10,13 +10,13 @@ import numpy as np
 from scipy import io
 
 from lqbr_control.errors import ProblemError
-from lqbr_control.linear.matrices import MOST_STATES, numbers
+from lqbr_control.linear.matrices import MAX_STATES, numbers
 
 REQUIRED = ("A", "B", "Q", "R")
 MATRICES = (*REQUIRED, "C", "D", "N", "X0", "W", "V", "S", "mask", "K0")
 SCALARS = ("dt", "Ts", "discount", "order")
 KEYS = (*MATRICES, *SCALARS, "time")
-MOST_BYTES = 400 * MOST_STATES**2  # every matrix at the size limit, as text
+MAX_BYTES = 400 * MAX_STATES**2  # every matrix at the size limit, as text
 
 
 class ProblemFile(NamedTuple):
@@ -72,9 +72,9 @@ def _entries(path: Path) -> dict[str, Any]:
     if reader is None:
         raise ProblemError(f"Cannot tell the format of {path}: name it .json, .mat or .npz.")
     try:
-        if path.stat().st_size > MOST_BYTES:
+        if path.stat().st_size > MAX_BYTES:
             raise ValueError(
-                f"it is over {MOST_BYTES // 10**6} MB; save the problem's matrices alone"
+                f"it is over {MAX_BYTES // 10**6} MB; save the problem's matrices alone"
             )
         return reader(path)
     except OSError as error:
@@ -116,8 +116,8 @@ def _read_npz(path: Path) -> dict[str, Any]:
             "it is not an archive of named arrays; write it with numpy.savez(A=A, ...)"
         )
     with np.load(path, allow_pickle=False) as archive:
-        if sum(member.file_size for member in archive.zip.infolist()) > MOST_BYTES:
-            raise ValueError(f"it unpacks to over {MOST_BYTES // 10**6} MB")
+        if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
+            raise ValueError(f"it unpacks to over {MAX_BYTES // 10**6} MB")
         try:
             return {key: archive[key] if key in KEYS else True for key in archive.files}
         except ValueError as error:

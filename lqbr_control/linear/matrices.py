@@ -13,15 +13,15 @@ from lqbr_control.linear.dense import cholesky
 # concerned and of the largest one: enough for a weight computed as C'C in other coordinates.
 OWN_ROUNDING, SHARED_ROUNDING = 1e-8, 1e-13
 SOUND, ASYMMETRIC, INDEFINITE = 0, 1, 2
-MOST_STATES = 500
+MAX_STATES = 500
 
 
 def numbers(name: str, value: Any) -> np.ndarray:
     """A float64 copy of an array, nested list, number or sparse matrix."""
     try:
-        if max(getattr(value, "shape", None) or (0,)) > MOST_STATES:
+        if max(getattr(value, "shape", None) or (0,)) > MAX_STATES:
             raise ProblemError(
-                f"{name} has shape {value.shape}, and the limit is {MOST_STATES} rows and columns. "
+                f"{name} has shape {value.shape}, and the limit is {MAX_STATES} rows and columns. "
                 "Reduce the model first, by balanced truncation for example."
             )
         array = np.asarray(value.toarray() if hasattr(value, "toarray") else value)

@@ -16,8 +16,8 @@ from lqbr_control.linear.step import apply_metric, dense_step, fill_metric, iter
 from lqbr_control.status import Status
 
 # A dense Hessian costs one solve a gain; conjugate gradients, two for each of their iterations.
-MOST_DENSE_GAINS = 64
-LEAST_DAMPING, FIRST_DAMPING, MOST_DAMPING = 1e-10, 1e-2, 1e16
+MAX_DENSE_GAINS = 64
+MIN_DAMPING, FIRST_DAMPING, MAX_DAMPING = 1e-10, 1e-2, 1e16
 QUADRATIC_RANGE = 1e-4  # a step that promises less of the cost than this needs no line search
 ROUNDING = 1e-15  # a relative change in cost that cannot be resolved
 STATUSES = {int(status): status for status in Status}
@@ -62,7 +62,7 @@ def _descend(
             if problem.mask[i, j]:
                 free[count, 0], free[count, 1] = i, j
                 count += 1
-    free, dense = free[:count], count <= MOST_DENSE_GAINS and not full_state
+    free, dense = free[:count], count <= MAX_DENSE_GAINS and not full_state
     hessian = np.empty((count, count) if dense else (0, 0))
     metric, spare = (np.empty((m, m)), np.empty((p, p))), np.empty((3, m, p))
     step, trial, work = spare[0], spare[1], spare[2]
@@ -73,7 +73,7 @@ def _descend(
     while cost > 0.0:
         if iterations >= max_iterations:
             return cost, Status.MAX_ITERATIONS.value, iterations, at.solutions
-        if not damping < MOST_DAMPING:
+        if not damping < MAX_DAMPING:
             return cost, Status.NO_PROGRESS.value, iterations, at.solutions
         if moved:
             fill_metric(at, cost, metric)
@@ -92,7 +92,7 @@ def _descend(
         share = 0.5 * damping * size / predicted if predicted > 0.0 else 0.0
         if not solved or share > 0.55:
             saddle |= not solved and damping >= FIRST_DAMPING  # too negative to be rounding
-            least = LEAST_DAMPING if damping > 0.0 else FIRST_DAMPING
+            least = MIN_DAMPING if damping > 0.0 else FIRST_DAMPING
             damping, _ = update_damping(damping, FIRST_GROWTH, math.nan, least)
             continue
         # A small promise proves a minimum only if it is not the damping that made it small.

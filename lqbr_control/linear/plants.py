@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from lqbr_control.errors import ProblemError
 from lqbr_control.linear.matrices import identity, matrix, numbers
 
-MOST_MODEL_ENTRIES = 5_000_000  # models x states^2; the solver holds about 100 bytes for each
+MAX_MODEL_ENTRIES = 5_000_000  # models x states^2; the solver holds about 100 bytes for each
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,9 @@ def stack_models(plants: Sequence[Any], C: Any, discrete: bool) -> Models:
 
     sizes = tuple(len(A) for A, _, _ in read)
     count, n = len(read), max(sizes)
-    if count * n * n > MOST_MODEL_ENTRIES:
+    if count * n * n > MAX_MODEL_ENTRIES:
         raise ProblemError(
-            f"{count} models of {n} states are too many: use at most {MOST_MODEL_ENTRIES // n**2}."
+            f"{count} models of {n} states are too many: use at most {MAX_MODEL_ENTRIES // n**2}."
         )
     idle = np.tile((0.0 if discrete else -1.0) * np.eye(n), (count, 1, 1))
     stacked = idle, np.zeros((count, n, B.shape[1])), np.zeros((count, len(sensors), n))

@@ -1,6 +1,7 @@
 """The policy structure that the settings name. The controller needs no optimizer for it."""
 
-from lqbr_control.config.sections.control import ControlSettings, PolicySettings
+from lqbr_control.config.config import Config
+from lqbr_control.config.sections.planning import PolicySettings
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies import catalog
@@ -8,7 +9,7 @@ from lqbr_control.policies.policy import Structure
 from lqbr_control.policies.recipe import Recipe
 
 
-def build_structure(robot: Robot, settings: ControlSettings) -> Structure:
+def build_structure(robot: Robot, settings: Config) -> Structure:
     return catalog.build_structure(robot, settings.mpc.dt, recipe_of(settings.policy))
 
 

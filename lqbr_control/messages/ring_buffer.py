@@ -3,7 +3,7 @@
 import numpy as np
 
 
-class Track:
+class RingBuffer:
     def __init__(self, rows: int, columns: int) -> None:
         self._rows = np.zeros((rows, columns))
         self.count = 0  # of all rows ever added

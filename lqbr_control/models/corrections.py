@@ -16,7 +16,7 @@ WEIGHTLESS = 1e-9  # kg: a lighter payload has no centre
 
 
 @dataclass(frozen=True)
-class Loading:
+class Corrections:
     """The names shape the kernels. The numbers are only the defaults of run-time parameters."""
 
     payload_frame: str = ""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from lqbr_control.errors import ModelError
 from lqbr_control.kernels.inputs import Inputs
 from lqbr_control.models import integrators
-from lqbr_control.models.custom_jacobian import Outline
+from lqbr_control.models.custom_jacobian import CustomJacobian
 from lqbr_control.models.plant import Plant
 from lqbr_control.models.robot import per_joint
 
@@ -47,15 +47,15 @@ def plant_from_function(
             )
         return ca.densify(result)
 
-    core = integrators.rk4(evaluate, x, step) if continuous else evaluate(x)
+    reduced_step = integrators.rk4(evaluate, x, step) if continuous else evaluate(x)
     return Plant(
         x=x,
         u=u,
         parameters=symbols,
-        core=core,
-        lift=ca.SX.eye(nx),
-        outline=Outline(core),
-        tangent=core,
+        reduced_step=reduced_step,
+        state_map=ca.SX.eye(nx),
+        jacobian_rule=CustomJacobian(reduced_step),
+        adjoint_step=reduced_step,
         state_names=state_names,
         input_names=input_names,
         wraps=np.isin(np.arange(nx), wraps),

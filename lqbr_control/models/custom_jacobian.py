@@ -19,17 +19,17 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outline:
+class CustomJacobian:
     """`expression` holds a symbol in place of each part."""
 
     expression: ca.SX
     parts: tuple[Part, ...] = ()
 
-    def substituted(self, symbol: ca.SX, value: ca.SX) -> "Outline":
+    def substituted(self, symbol: ca.SX, value: ca.SX) -> "CustomJacobian":
         parts = (p._replace(argument=ca.substitute(p.argument, symbol, value)) for p in self.parts)
-        return Outline(ca.substitute(self.expression, symbol, value), tuple(parts))
+        return CustomJacobian(ca.substitute(self.expression, symbol, value), tuple(parts))
 
-    def extended(self, rows: ca.SX) -> "Outline":
+    def extended(self, rows: ca.SX) -> "CustomJacobian":
         return replace(self, expression=ca.vertcat(self.expression, rows))
 
     def jacobian(self, point: ca.SX, times: Multiply) -> ca.SX:

@@ -19,9 +19,9 @@ from lqbr_control.kernels.ports import lanes
 from lqbr_control.kernels.products import Multiply
 from lqbr_control.models import integrators
 from lqbr_control.models.common_frame import CommonFrame
-from lqbr_control.models.custom_jacobian import Outline, Part
+from lqbr_control.models.custom_jacobian import CustomJacobian, Part
 from lqbr_control.models.plant import Plant, difference
-from lqbr_control.models.stop_gradient import Frozen
+from lqbr_control.models.stop_gradient import StopGradient
 
 if TYPE_CHECKING:
     from lqbr_control.models.robot import Robot
@@ -31,17 +31,17 @@ DEEP = 4  # bodies; in a shallower tree, carrying wrenches up from link to link 
 
 class Dynamics:
     def __init__(self, robot: "Robot") -> None:
-        self.robot, loading = robot, robot.loading
+        self.robot, corrections = robot, robot.corrections
         self.q, self.v = ca.SX.sym("q", robot.nq), ca.SX.sym("v", robot.nq)
         self.x, self.u = ca.vertcat(self.q, self.v), ca.SX.sym("u", robot.nu)
         self.parameters = Inputs()
         self.parameters.add("damping", robot.damping)
         self.parameters.add("friction", robot.friction)
-        self.parameters.add("actuator_gain", np.resize(loading.actuator_gain, robot.nu))
+        self.parameters.add("actuator_gain", np.resize(corrections.actuator_gain, robot.nu))
         self.parameters.add("disturbance", np.zeros(robot.nq))
         # The equations leave this to the estimator; it is here so that plans carry it.
-        self.parameters.add("loop_delay", loading.delay)
-        self.tree = loading.applied_to(robot.tree, robot.description, self.parameters)
+        self.parameters.add("loop_delay", corrections.delay)
+        self.tree = corrections.applied_to(robot.tree, robot.description, self.parameters)
         self.parameters.add("rotor_inertia", robot.rotor_inertia)
         self.selection = ca.sparsify(ca.DM(np.eye(robot.nq)[:, robot.actuated]))
 
@@ -95,21 +95,21 @@ class Dynamics:
         return self.selection.T @ self.load(q, v, a) / self.parameters["actuator_gain"]
 
     def acceleration(
-        self, q: ca.SX, v: ca.SX, u: ca.SX, dt: ca.SX = 0, frozen: Frozen | None = None
+        self, q: ca.SX, v: ca.SX, u: ca.SX, dt: ca.SX = 0, stop_gradient: StopGradient | None = None
     ) -> ca.SX:
         """The mean acceleration over `dt`, with drag taken at the final velocity.
 
         Real arms' damping is too stiff for an explicit step of 10 ms; dt = 0 gives the
-        instantaneous value. With `frozen`, the result is one Newton step from the frozen answer,
-        whose adjoint spares differentiating M and its factors.
+        instantaneous value. With `stop_gradient`, the result is one Newton step from an answer
+        that is held constant, whose adjoint spares differentiating M and its factors.
         """
         applied = self.selection @ (self.parameters["actuator_gain"] * u)
         pivots, upper, order = ca.ldl(self.implicit_mass(q, v, dt), True)
         at_rest = self.load(q, v, ca.SX.zeros(self.robot.nq))
         a = ca.ldl_solve(ca.densify(applied - at_rest), pivots, upper, order)
-        if frozen is None:
+        if stop_gradient is None:
             return a
-        a, pivots, upper = frozen(a), frozen(pivots), frozen(upper)
+        a, pivots, upper = stop_gradient(a), stop_gradient(pivots), stop_gradient(upper)
         residual = applied - self.load(q, v, a) - dt * self.drag(v) * a
         return a + ca.ldl_solve(ca.densify(residual), pivots, upper, order)
 
@@ -129,7 +129,12 @@ class Dynamics:
         return a, ca.horzcat(-times(lanes(inverse), ca.horzcat(by_q, by_v)), by_u)
 
     def plant(self, dt: float, integrator: integrators.Integrator) -> Plant:
-        robot, parameters, frozen, parts = self.robot, self.parameters.copy(), Frozen(), []
+        robot, parameters, stop_gradient, parts = (
+            self.robot,
+            self.parameters.copy(),
+            StopGradient(),
+            [],
+        )
         step = parameters.add("dt", dt)
 
         def outlined(q: ca.SX, v: ca.SX, u: ca.SX, dt: ca.SX) -> ca.SX:
@@ -150,10 +155,10 @@ class Dynamics:
             return integrators.rk4(rate, self.x, step)
 
         if integrator == "semi_implicit_euler":
-            core, lift = euler, integrators.semi_implicit_lift(robot.nq, step)
+            reduced_step, state_map = euler, integrators.semi_implicit_state_map(robot.nq, step)
         elif integrator == "rk4":
             self.check_explicit_step(dt)
-            core, lift = rk4, ca.SX.eye(2 * robot.nq)
+            reduced_step, state_map = rk4, ca.SX.eye(2 * robot.nq)
         else:
             raise ModelError(
                 f"No integrator is named {integrator!r}: use semi_implicit_euler or rk4."
@@ -163,11 +168,11 @@ class Dynamics:
             x=self.x,
             u=self.u,
             parameters=parameters,
-            core=core(self.acceleration),
-            lift=lift,
-            outline=Outline(core(outlined), tuple(parts)),
-            tangent=core(partial(self.acceleration, frozen=frozen)),
-            frozen=frozen,
+            reduced_step=reduced_step(self.acceleration),
+            state_map=state_map,
+            jacobian_rule=CustomJacobian(reduced_step(outlined), tuple(parts)),
+            adjoint_step=reduced_step(partial(self.acceleration, stop_gradient=stop_gradient)),
+            stop_gradient=stop_gradient,
             state_names=(*(f"{n}.position" for n in names), *(f"{n}.velocity" for n in names)),
             input_names=tuple(robot.actuated_names),
             wraps=robot.state_wraps,

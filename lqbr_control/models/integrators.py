@@ -18,7 +18,7 @@ def rk4(rate: Callable[[ca.SX], ca.SX], x: ca.SX, dt: ca.SX) -> ca.SX:
     return x + dt / 6 * (k1 + 2 * (k2 + k3) + k4)
 
 
-def semi_implicit_lift(joints: int, dt: ca.SX) -> ca.SX:
+def semi_implicit_state_map(joints: int, dt: ca.SX) -> ca.SX:
     """The matrix that takes (q, v+) to (q + dt v+, v+)."""
     identity = ca.SX.eye(joints)
     return ca.blockcat([[identity, dt * identity], [ca.SX(joints, joints), identity]])

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lqbr_control.config.sections.control import LimitSettings
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.robot import Robot, per_joint
+from lqbr_control.models.settings import LimitSettings
 
 # N m/s. Jitter can put two commands into one cycle of the drive, and a Franka stops above 1000.
 DEFAULT_EFFORT_RATE = 450.0

@@ -8,31 +8,34 @@ import numpy as np
 
 from lqbr_control.kernels.inputs import Inputs
 from lqbr_control.kernels.products import Multiply, unrolled
-from lqbr_control.models.custom_jacobian import Outline
-from lqbr_control.models.stop_gradient import Frozen
+from lqbr_control.models.custom_jacobian import CustomJacobian
+from lqbr_control.models.stop_gradient import StopGradient
 
 
 @dataclass(frozen=True, eq=False)
 class Plant:
-    """x+ = lift @ core(x, u), where `lift` depends on the parameters alone.
+    """A discrete-time plant, x+ = state_map @ reduced_step(x, u).
 
-    Semi-implicit Euler has core = (q, v+): half of its Jacobian is constant, which halves a sweep.
-    For derivatives, the core comes in two more forms. `outline` gives its Jacobian. `tangent`, once
-    thawed, has its value and first derivatives only, and gives the cheapest adjoint.
+    `state_map` depends on the parameters alone. Semi-implicit Euler has the reduced step (q, v+),
+    so half of its Jacobian is constant, which halves the work of a backward sweep.
+
+    The reduced step comes in two more forms, for derivatives. `jacobian_rule` gives its Jacobian
+    from closed forms. `adjoint_step` has the same value and first derivatives, with its costly
+    factors behind `stop_gradient`, and gives the cheapest reverse-mode product.
     """
 
     x: ca.SX
     u: ca.SX
     parameters: Inputs  # holds "dt"
-    core: ca.SX
-    lift: ca.SX
-    outline: Outline
-    tangent: ca.SX
+    reduced_step: ca.SX
+    state_map: ca.SX
+    jacobian_rule: CustomJacobian
+    adjoint_step: ca.SX
     state_names: tuple[str, ...]
     input_names: tuple[str, ...]
     wraps: np.ndarray  # (nx,) bool: angles that are the same a turn later
     input_limit: np.ndarray  # (nu,): |u| may not exceed it
-    frozen: Frozen = field(default_factory=Frozen)
+    stop_gradient: StopGradient = field(default_factory=StopGradient)
     # Where the last states, which a wrapper appended, begin if a start leaves them out.
     tail: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
@@ -50,15 +53,15 @@ class Plant:
 
     @property
     def next_state(self) -> ca.SX:
-        return self.lift @ self.core
+        return self.state_map @ self.reduced_step
 
-    def core_jacobian(self, times: Multiply = unrolled) -> ca.SX:
+    def reduced_jacobian(self, times: Multiply = unrolled) -> ca.SX:
         """d core / d(x, u), shape (nx, nx + nu)."""
-        return self.outline.jacobian(ca.vertcat(self.x, self.u), times)
+        return self.jacobian_rule.jacobian(ca.vertcat(self.x, self.u), times)
 
     def jacobian(self) -> ca.SX:
         """d x+ / d(x, u), shape (nx, nx + nu)."""
-        return self.lift @ self.core_jacobian()
+        return self.state_map @ self.reduced_jacobian()
 
     def difference(self, x: ca.SX, reference: ca.SX) -> ca.SX:
         return difference(x, reference, self.wraps)

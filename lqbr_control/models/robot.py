@@ -16,7 +16,7 @@ from lqbr_control.description import urdf
 from lqbr_control.description.xml_tree import to_text
 from lqbr_control.errors import ModelError
 from lqbr_control.kernels.function import BatchFunction, CompiledFunction
-from lqbr_control.models.corrections import Loading
+from lqbr_control.models.corrections import Corrections
 from lqbr_control.models.dynamics import Dynamics
 from lqbr_control.models.integrators import Integrator
 from lqbr_control.models.plant import Plant
@@ -48,7 +48,7 @@ class Robot:
     friction_velocity: float
     gravity: np.ndarray  # (3,), in the base link's frame
     swinging: tuple[str, ...] = ()  # as stated; `swings` has the passive joints too
-    loading: Loading = Loading()
+    corrections: Corrections = Corrections()
 
     @classmethod
     def from_urdf(

@@ -3,8 +3,8 @@
 import casadi as ca
 
 
-class Frozen:
-    """Stands symbols in for expressions until `thaw` puts the expressions back."""
+class StopGradient:
+    """Stands symbols in for expressions until `restore` puts the expressions back."""
 
     def __init__(self, pairs: tuple[tuple[ca.SX, ca.SX], ...] = ()) -> None:
         self.pairs = pairs
@@ -14,7 +14,7 @@ class Frozen:
         self.pairs += ((symbol, expression),)
         return symbol
 
-    def thaw(self, expression: ca.SX) -> ca.SX:
+    def restore(self, expression: ca.SX) -> ca.SX:
         for symbol, value in reversed(self.pairs):  # a later value may hold earlier symbols
             if symbol.nnz():
                 expression = ca.substitute(expression, symbol.nz[:], value.nz[:])

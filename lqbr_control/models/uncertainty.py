@@ -20,12 +20,12 @@ class Uncertainty:
         self.names: list[str] = []
         self._keys: list[str] = []
         self._rows: list[tuple[int, float, float]] = []
-        loading = robot.loading
-        if settings.payload_mass and not loading.payload_frame:
+        corrections = robot.corrections
+        if settings.payload_mass and not corrections.payload_frame:
             raise ConfigError("uncertain.payload_mass needs robot.payload_frame: name the link.")
         if settings.payload_centre and not settings.payload_mass:
             raise ConfigError("uncertain.payload_centre needs a range in uncertain.payload_mass.")
-        if settings.link_mass and not loading.links:
+        if settings.link_mass and not corrections.links:
             raise ConfigError("uncertain.link_mass needs robot.links: name the links.")
         self._add("payload_mass", "payload_mass", settings.payload_mass, [""])
         self.reach = settings.payload_centre  # m
@@ -33,7 +33,7 @@ class Uncertainty:
             most = self.reach * settings.payload_mass[1]
             self._add("payload_centre", "payload_offset", (-most, most), "xyz")
         self.payload_count = len(self.names)  # the payload's entries come first
-        self._add("link_mass", "link_mass", settings.link_mass, loading.links)
+        self._add("link_mass", "link_mass", settings.link_mass, corrections.links)
         self._add("friction", "friction", settings.friction, robot.joint_names)
         self._add("damping", "damping", settings.damping, robot.joint_names)
         self._add("rotor_inertia", "rotor_inertia", settings.rotor_inertia, robot.joint_names)
@@ -92,7 +92,7 @@ class Uncertainty:
         for key in dict.fromkeys(self._keys):
             if key == "payload_centre":
                 offset = parameters.payload_offset / max(parameters.payload_mass.item(), 1e-9)
-                values[key] = (self._robot.loading.payload_centre + offset).tolist()
+                values[key] = (self._robot.corrections.payload_centre + offset).tolist()
             else:
                 numbers = getattr(parameters, "loop_delay" if key == "delay" else key)
                 values[key] = (

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from lqbr_control.errors import ModelError
 from lqbr_control.models.plant import Plant
 from lqbr_control.models.robot import per_joint
-from lqbr_control.models.stop_gradient import Frozen
+from lqbr_control.models.stop_gradient import StopGradient
 
 MAX_DELAY_STEPS = 100
 
@@ -78,14 +78,16 @@ def _driven_by(plant: Plant, applied: ca.SX) -> Plant:
     def driven(expression: ca.SX) -> ca.SX:
         return ca.substitute(expression, plant.u, applied)
 
-    frozen = Frozen(tuple((symbol, driven(value)) for symbol, value in plant.frozen.pairs))
-    outline = plant.outline.substituted(plant.u, applied)
+    stop_gradient = StopGradient(
+        tuple((symbol, driven(value)) for symbol, value in plant.stop_gradient.pairs)
+    )
+    jacobian_rule = plant.jacobian_rule.substituted(plant.u, applied)
     return replace(
         plant,
-        core=driven(plant.core),
-        outline=outline,
-        tangent=driven(plant.tangent),
-        frozen=frozen,
+        reduced_step=driven(plant.reduced_step),
+        jacobian_rule=jacobian_rule,
+        adjoint_step=driven(plant.adjoint_step),
+        stop_gradient=stop_gradient,
     )
 
 
@@ -95,10 +97,10 @@ def _extended(
     return replace(
         plant,
         x=ca.vertcat(plant.x, state),
-        core=ca.vertcat(plant.core, advanced),
-        outline=plant.outline.extended(advanced),
-        tangent=ca.vertcat(plant.tangent, advanced),
-        lift=ca.diagcat(plant.lift, ca.SX.eye(len(names))),
+        reduced_step=ca.vertcat(plant.reduced_step, advanced),
+        jacobian_rule=plant.jacobian_rule.extended(advanced),
+        adjoint_step=ca.vertcat(plant.adjoint_step, advanced),
+        state_map=ca.diagcat(plant.state_map, ca.SX.eye(len(names))),
         state_names=(*plant.state_names, *names),
         wraps=np.append(plant.wraps, np.zeros(len(names), bool)),
         tail=np.append(plant.tail, start),

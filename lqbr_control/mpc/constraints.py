@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lqbr_control.config.sections.control import ControlSettings
+from lqbr_control.config.config import Config
 from lqbr_control.costs import constraints
 from lqbr_control.costs.cost import Cost
 from lqbr_control.errors import ConfigError
@@ -15,14 +15,14 @@ from lqbr_control.optimize.trajectory.multipliers import KnotMultipliers
 
 # The optimizer stays this far inside the limits, so that the controller's guard seldom acts.
 POSITION_MARGIN, VELOCITY_SHARE, RATE_SHARE = 0.01, 0.95, 0.95
-MOST_OBSTACLES = 32
+MAX_OBSTACLES = 32
 RETENTION = 0.999  # a plan, so that a constraint that cannot be met winds nothing up for ever
 
 
 class Constraints:
     """Adds its terms to the cost."""
 
-    def __init__(self, robot: Robot, settings: ControlSettings, plant: Plant, cost: Cost) -> None:
+    def __init__(self, robot: Robot, settings: Config, plant: Plant, cost: Cost) -> None:
         self._cost = cost
         self._weights: np.ndarray | None = None  # that `make_room` last changed
         self._obstacles, self._limits_rate = obstacles(robot, settings), plant.nx > 2 * robot.nq
@@ -37,7 +37,7 @@ class Constraints:
         self._multipliers = KnotMultipliers(plant, cost, every)
         self.names = self._multipliers.names
 
-    def weights(self, settings: ControlSettings, limits: Limits) -> dict[str, Any]:
+    def weights(self, settings: Config, limits: Limits) -> dict[str, Any]:
         own, obstacle = settings.cost, settings.constraints.weight
         weights = self._bounds(limits, 1.0) | {
             f"{c.key}_penalty": obstacle for c in self._obstacles
@@ -90,7 +90,7 @@ class Constraints:
         return (self.names[amounts.argmax()], amounts.max().item()) if amounts.any() else ("", 0.0)
 
 
-def obstacles(robot: Robot, settings: ControlSettings) -> list[constraints.Constraint]:
+def obstacles(robot: Robot, settings: Config) -> list[constraints.Constraint]:
     own, frame = settings.constraints, settings.goal.frame
     if len(own.spheres) % 4 or len(own.half_spaces) % 6:
         raise ConfigError(
@@ -99,8 +99,8 @@ def obstacles(robot: Robot, settings: ControlSettings) -> list[constraints.Const
     spheres, planes = np.reshape(own.spheres, (-1, 4)), np.reshape(own.half_spaces, (-1, 2, 3))
     if not (np.isfinite(spheres).all() and np.isfinite(planes).all()):
         raise ConfigError("constraints.spheres and constraints.half_spaces take finite numbers.")
-    if (count := len(spheres) + len(planes)) > MOST_OBSTACLES:
-        raise ConfigError(f"{count} obstacles are over the limit of {MOST_OBSTACLES}: merge some.")
+    if (count := len(spheres) + len(planes)) > MAX_OBSTACLES:
+        raise ConfigError(f"{count} obstacles are over the limit of {MAX_OBSTACLES}: merge some.")
     if count and not frame:
         raise ConfigError("An obstacle needs goal.frame: name the link that is to avoid it.")
     return [

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lqbr_control.config.sections.control import ControlSettings, changes_loop
+from lqbr_control.config.config import Config, changes_loop
 from lqbr_control.errors import ConfigError
 from lqbr_control.estimation.estimator import noise_levels
 from lqbr_control.identification.adaptation import Adaptation
@@ -16,8 +16,8 @@ from lqbr_control.messages.plan import Plan
 from lqbr_control.messages.plan_structure import build_structure
 from lqbr_control.messages.report import ARMED, Mode, Report
 from lqbr_control.models.robot import Robot
-from lqbr_control.mpc.policy_rollout import Stepper
-from lqbr_control.mpc.problem import Objective, Regulator, Situation
+from lqbr_control.mpc.policy_rollout import PolicyRollout
+from lqbr_control.mpc.problem import MpcInput, MpcProblem, Regulator
 from lqbr_control.mpc.rehearsal import Rehearsal
 from lqbr_control.mpc.stationary_solver import StationarySolver
 from lqbr_control.mpc.trajectory_solver import TrajectorySolver
@@ -28,10 +28,10 @@ from lqbr_control.reference.goals import Goals
 from lqbr_control.reference.motion import Motion
 from lqbr_control.reference.trajectory import Trajectory, Waypoints, joint_target
 from lqbr_control.status import Status
-from lqbr_control.tracking.plan_follower import MOST_LEAD
+from lqbr_control.tracking.plan_follower import MAX_LEAD
 
 REGULATOR_RANGE = 0.2  # rad or m that the horizon's end may move before the end cost is redone
-MOST_GROWTH = 2.0  # of a kick in a rehearsal, which leaves room for a slow transient
+MAX_GROWTH = 2.0  # of a kick in a rehearsal, which leaves room for a slow transient
 
 
 class Planner:
@@ -44,14 +44,14 @@ class Planner:
     def __init__(
         self,
         robot: Robot,
-        settings: ControlSettings,
+        settings: Config,
         first_goal_speed: float | None = None,
         end_policy: Policy | None = None,
     ) -> None:
         self.robot, self.settings, self._end_policy = robot, settings, end_policy
         self.structure = build_structure(robot, settings)
         self.adaptation = Adaptation(robot, settings)
-        self.objective = objective = Objective(robot, settings)
+        self.objective = objective = MpcProblem(robot, settings)
         self._tuning = Tuning.of(objective, settings, self.adaptation.model, end_policy)
         self.goals = Goals(robot, settings.goal.frame, self._tuning.limits)
         self._position = robot.home
@@ -73,7 +73,7 @@ class Planner:
         self._plan: Plan | None = None
         self._regulator: Regulator | None = None
         self._revision = self.adaptation.revision  # of the model that the regulator is for
-        self._stepper = Stepper(objective.plant, self.structure)
+        self._rollout = PolicyRollout(objective.plant, self.structure)
         self._rehearsal = Rehearsal(robot, objective.plant, self.structure, settings)
         self._spans = {n: objective.plant.parameters.span(n) for n in ("disturbance", "loop_delay")}
         # Load every compiled loop now, so that no plan is late for it.
@@ -83,12 +83,12 @@ class Planner:
         self.solver.candidate(resting, settings)
         self.solver.improve(resting, 0.0, 0.0)
 
-    def retune(self, settings: ControlSettings) -> None:
+    def retune(self, settings: Config) -> None:
         """Apply new live settings; a changed goal is then approached. All or nothing."""
         finish(self.check(settings))
         self.adopt(settings)
 
-    def check(self, settings: ControlSettings) -> Job[None]:
+    def check(self, settings: Config) -> Job[None]:
         """Refuse live settings that are malformed, or that fail in a rehearsal."""
         tuning = Tuning.of(self.objective, settings, self.adaptation.model, self._end_policy)
         noise_levels(self.robot, settings.estimator)
@@ -98,7 +98,7 @@ class Planner:
         if changes_loop(self.settings, settings):
             yield from self._rehearse(tuning)
 
-    def adopt(self, settings: ControlSettings) -> None:
+    def adopt(self, settings: Config) -> None:
         """Apply live settings that `check` has passed."""
         old, target = self.settings, finish(self._new_goal(settings))
         tuning = Tuning.of(self.objective, settings, self.adaptation.model, self._end_policy)
@@ -111,7 +111,7 @@ class Planner:
         if target is not None and self.takes_goals:
             self._head_for(np.clip(target, tuning.limits.lower, tuning.limits.upper))
 
-    def _new_goal(self, settings: ControlSettings) -> Job[np.ndarray | None]:
+    def _new_goal(self, settings: Config) -> Job[np.ndarray | None]:
         where = ("position", "frame_position", "frame_orientation")
         if all(getattr(settings.goal, key) == getattr(self.settings.goal, key) for key in where):
             return None
@@ -242,10 +242,10 @@ class Planner:
         if not following:
             self._anchor(start)
         elif self._plan is not None:
-            start += min(self.latency, MOST_LEAD / 2)
+            start += min(self.latency, MAX_LEAD / 2)
             if self.structure.timed:  # where the running plan will have taken the robot by then
                 limit = self._tuning.limits.effort
-                state = self._stepper.predict(
+                state = self._rollout.predict(
                     self._plan, state, (self.time, start), parameters, limit
                 )
         points, regulator = self._aim(start)
@@ -307,10 +307,10 @@ class Planner:
         effort: np.ndarray,
         points: np.ndarray,
         regulator: Regulator,
-    ) -> Situation:
+    ) -> MpcInput:
         parameters, adaptation = tuning.parameters, self.adaptation
         references = self.objective.references(points, parameters)
-        return Situation(
+        return MpcInput(
             state,
             effort,
             references,
@@ -322,7 +322,7 @@ class Planner:
             adaptation.weights,
         )
 
-    def _resting(self, tuning: Tuning, position: np.ndarray) -> Situation:
+    def _resting(self, tuning: Tuning, position: np.ndarray) -> MpcInput:
         regulator = tuning.regulate(self.objective, position)
         point = np.append(position, np.zeros(2 * len(position)))
         return self._situation(tuning, regulator.state, regulator.effort, point[None], regulator)
@@ -337,7 +337,7 @@ class Planner:
             self._regulator = None  # that has reset the end cost
             return self._rehearsal.growth(block, tuning.parameters, tuning.settings)
 
-        if (grown := (yield from growth(new))) <= MOST_GROWTH:
+        if (grown := (yield from growth(new))) <= MAX_GROWTH:
             return
         # The running settings may fail this test too, and must not block their own repair.
         if not grown < 1.01 * (yield from growth(self._tuning)):

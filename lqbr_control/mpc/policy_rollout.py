@@ -14,7 +14,7 @@ from lqbr_control.policies.policy import Structure
 PREDICTION_STEP = 0.005  # s
 
 
-class Stepper:
+class PolicyRollout:
     """`run` gives the policy's `effort` and `memory` at `inputs.sample`, and the state `ahead`."""
 
     def __init__(self, plant: Plant, structure: Structure) -> None:

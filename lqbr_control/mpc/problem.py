@@ -5,7 +5,7 @@ from typing import NamedTuple
 import casadi as ca
 import numpy as np
 
-from lqbr_control.config.sections.control import ControlSettings
+from lqbr_control.config.config import Config
 from lqbr_control.costs.cost import expansion
 from lqbr_control.costs.tracking import tracking_cost
 from lqbr_control.errors import ProblemError
@@ -39,12 +39,12 @@ class Regulator(NamedTuple):
         return np.concatenate([self.state, self.effort, self.gain.ravel()])
 
 
-class Situation(NamedTuple):
+class MpcInput(NamedTuple):
     """All that one solve depends on."""
 
     state: np.ndarray
     effort: np.ndarray  # that acts now
-    references: np.ndarray  # a row a knot, or one for all, from `Objective.references`
+    references: np.ndarray  # a row a knot, or one for all, from `MpcProblem.references`
     regulator: Regulator
     parameters: np.ndarray  # of the plant, for the likeliest model
     weights: np.ndarray
@@ -53,8 +53,8 @@ class Situation(NamedTuple):
     model_weights: np.ndarray
 
 
-class Objective:
-    def __init__(self, robot: Robot, settings: ControlSettings) -> None:
+class MpcProblem:
+    def __init__(self, robot: Robot, settings: Config) -> None:
         self.robot, frame = robot, settings.goal.frame or None
         self.plant = plant = robot.plant(settings.mpc.dt, settings.mpc.integrator)
         self.cost = cost = tracking_cost(robot, plant, frame=frame, frame_orientation=0.0)
@@ -76,7 +76,7 @@ class Objective:
         curvature = expansion(self._tracking, ca.vertcat(plant.x, plant.u))[1]
         self._expansion = ca.Function("expansion", inputs, [plant.jacobian(), curvature])
 
-    def weights(self, settings: ControlSettings, limits: Limits) -> np.ndarray:
+    def weights(self, settings: Config, limits: Limits) -> np.ndarray:
         """All but the end cost, which depends on the goal."""
         robot, own = self.robot, settings.cost
         position = per_joint("cost.position", own.position, robot.joint_names)

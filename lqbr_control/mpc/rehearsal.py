@@ -5,17 +5,17 @@ from collections import deque
 
 import numpy as np
 
-from lqbr_control.config.sections.control import ControlSettings
+from lqbr_control.config.config import Config
 from lqbr_control.estimation.estimator import Estimator
 from lqbr_control.job import Job
 from lqbr_control.models.plant import Plant
 from lqbr_control.models.robot import Robot
-from lqbr_control.mpc.policy_rollout import Stepper
+from lqbr_control.mpc.policy_rollout import PolicyRollout
 from lqbr_control.policies.policy import Structure
 
 KICK = 1e-6  # rad/s: so small that no limit hides its growth
 REHEARSAL_TIME, REHEARSAL_TICKS = 1.0, 500  # whichever ends first
-LEAST_DELAY = 0.002  # s: no real loop has less, whatever its model says
+MIN_DELAY = 0.002  # s: no real loop has less, whatever its model says
 
 
 class Rehearsal:
@@ -26,19 +26,15 @@ class Rehearsal:
     damps only a joint that is nearly still.
     """
 
-    def __init__(
-        self, robot: Robot, plant: Plant, structure: Structure, settings: ControlSettings
-    ) -> None:
-        self._robot, self._stepper = robot, Stepper(plant, structure)
+    def __init__(self, robot: Robot, plant: Plant, structure: Structure, settings: Config) -> None:
+        self._robot, self._rollout = robot, PolicyRollout(plant, structure)
         self._estimator = Estimator(robot, settings)
 
     def delay(self, parameters: np.ndarray) -> float:
         stated = parameters[self._robot.dynamics.parameters.span("loop_delay")].item()
-        return max(stated, LEAST_DELAY)
+        return max(stated, MIN_DELAY)
 
-    def growth(
-        self, block: np.ndarray, parameters: np.ndarray, settings: ControlSettings
-    ) -> Job[float]:
+    def growth(self, block: np.ndarray, parameters: np.ndarray, settings: Config) -> Job[float]:
         """How much a kick grows under this block, from the first quarter of a run to the last."""
         parameters, delay = parameters.copy(), self.delay(parameters)
         delayed = yield from self._growth(block, parameters, settings, delay)
@@ -48,7 +44,7 @@ class Rehearsal:
         return max(delayed, (yield from self._growth(block, parameters, settings, 0.0)))
 
     def _growth(
-        self, block: np.ndarray, parameters: np.ndarray, settings: ControlSettings, delay: float
+        self, block: np.ndarray, parameters: np.ndarray, settings: Config, delay: float
     ) -> Job[float]:
         calm = yield from self._run(block, parameters, settings, delay, 0.0)
         kicked = yield from self._run(block, parameters, settings, delay, KICK)
@@ -61,20 +57,20 @@ class Rehearsal:
         self,
         block: np.ndarray,
         parameters: np.ndarray,
-        settings: ControlSettings,
+        settings: Config,
         delay: float,
         kick: float,
     ) -> Job[np.ndarray]:
-        robot, stepper, estimator = self._robot, self._stepper, self._estimator
+        robot, rollout, estimator = self._robot, self._rollout, self._estimator
         inputs, model, nq, period = (
-            stepper.inputs,
-            stepper.model,
+            rollout.inputs,
+            rollout.model,
             robot.nq,
             1 / settings.controller.rate,
         )
         inputs.block[:], inputs.parameters[:], inputs.x[:] = block, parameters, block[: 2 * nq]
         inputs.x[nq:] += kick
-        inputs.limit[:], inputs.late[0], stepper.memory[:] = np.inf, 1.0, 0.0
+        inputs.limit[:], inputs.late[0], rollout.memory[:] = np.inf, 1.0, 0.0
         # A policy with memory samples the state at its own step.
         every = max(round(model.dt.item() / period), 1) if len(inputs.memory) else 1
         ticks_a_plan = max(round(1 / (settings.mpc.rate * period)), 1)
@@ -95,16 +91,16 @@ class Rehearsal:
             estimator.drive(sent[-1])
             estimator.update(tick * period, robot.joint_names, inputs.x[:nq], inputs.x[nq:])
             if tick % every == 0:
-                inputs.sample[:], inputs.memory[:] = estimator.estimate.state, stepper.memory
+                inputs.sample[:], inputs.memory[:] = estimator.estimate.state, rollout.memory
             if tick % ticks_a_plan == 0:
                 unknown = estimator.estimate.disturbance[robot.actuated]
                 inputs.block[holding] = effort - unknown / gain
-            stepper.run()
-            sent.append(stepper.effort.copy())
+            rollout.run()
+            sent.append(rollout.effort.copy())
             inputs.late_effort[:] = sent[1] + part_late * (sent[0] - sent[1])
-            stepper.run()
-            if not np.abs(stepper.ahead).max() < 1e9:
+            rollout.run()
+            if not np.abs(rollout.ahead).max() < 1e9:
                 break
-            states[tick] = inputs.x[:] = stepper.ahead
+            states[tick] = inputs.x[:] = rollout.ahead
             yield
         return states

@@ -11,12 +11,12 @@ from functools import partial
 import casadi as ca
 import numpy as np
 
-from lqbr_control.config.sections.control import ControlSettings
+from lqbr_control.config.config import Config
 from lqbr_control.errors import ConfigError, ProblemError
 from lqbr_control.kernels.kernel import padded
 from lqbr_control.models.plant import Plant
 from lqbr_control.models.robot import per_joint
-from lqbr_control.mpc.problem import Objective, Situation
+from lqbr_control.mpc.problem import MpcInput, MpcProblem
 from lqbr_control.optimize.gradient.first_policy import lqbr_policy
 from lqbr_control.optimize.gradient.methods import Curvature
 from lqbr_control.optimize.gradient.optimizer import Optimizer
@@ -33,9 +33,7 @@ REGION_SPACING = 2.0  # spreads from the goal to the centres of a local policy's
 
 
 class StationarySolver:
-    def __init__(
-        self, objective: Objective, structure: Structure, settings: ControlSettings
-    ) -> None:
+    def __init__(self, objective: MpcProblem, structure: Structure, settings: Config) -> None:
         self._objective, self._structure, self._settings = objective, structure, settings
         own, nx = settings.policy, objective.plant.nx
         self._regional = structure.distance is not None
@@ -58,7 +56,7 @@ class StationarySolver:
         self._radius = 0.0  # of that loop's slowest mode
         self._pause = 0  # plans until tuning goes on
 
-    def retune(self, settings: ControlSettings) -> None:
+    def retune(self, settings: Config) -> None:
         if settings.mpc.horizon != self._settings.mpc.horizon:
             self._optimizer = self._build(settings)
         if self._loop is not None and settings.cost != self._settings.cost:
@@ -69,14 +67,14 @@ class StationarySolver:
             self._curvature = Curvature()
         self._settings = settings
 
-    def candidate(self, now: Situation, settings: ControlSettings) -> np.ndarray:
+    def candidate(self, now: MpcInput, settings: Config) -> np.ndarray:
         """The goal's block that these settings lead to. The running policy is left alone."""
         self._load(now, settings)
         block = self._first_blocks(now, settings)[0]
         block[: self._head] = self._at_rest
         return block
 
-    def improve(self, now: Situation, knots_on: float, budget: float) -> Outcome:
+    def improve(self, now: MpcInput, knots_on: float, budget: float) -> Outcome:
         if not self._blocks.any():
             return self.search(now)
         self._load(now, self._settings)
@@ -86,7 +84,7 @@ class StationarySolver:
         # A compensator can turn unstable as the pose changes, too slowly for one horizon to show.
         return self.search(now) if self._radius > 1 else outcome
 
-    def search(self, now: Situation) -> Outcome:
+    def search(self, now: MpcInput) -> Outcome:
         self._load(now, self._settings)
         self._curvature = Curvature()
         try:
@@ -104,19 +102,19 @@ class StationarySolver:
         """The present (x, u): such a policy plans no path."""
         return np.append(self._state, self._reference[len(self._state) :])[None]
 
-    def _build(self, settings: ControlSettings) -> Optimizer:
+    def _build(self, settings: Config) -> Optimizer:
         plant, mpc = self._objective.plant, settings.mpc
         models = np.tile(plant.parameters.values(dt=mpc.dt), (mpc.models, 1))
         problem = Problem(plant, self._objective.cost, self._draws, mpc.horizon, models=models)
         return Optimizer(problem, Policy(self._structure, self._blocks, mpc.dt), threads=1)
 
-    def _spread(self, settings: ControlSettings) -> np.ndarray:
+    def _spread(self, settings: Config) -> np.ndarray:
         names, keys = self._objective.robot.joint_names, ("position_spread", "velocity_spread")
         return np.hstack(
             [per_joint(f"policy.{k}", getattr(settings.policy, k), names) for k in keys]
         )
 
-    def _load(self, now: Situation, settings: ControlSettings) -> None:
+    def _load(self, now: MpcInput, settings: Config) -> None:
         optimizer, nx = self._optimizer, len(now.state)
         moving = now.references[0]
         resting = self._objective.resting(moving[: nx // 2], now.parameters)
@@ -126,7 +124,7 @@ class StationarySolver:
         optimizer.loop.cost.weights.assign(optimizer.weights, input_limit=now.limit)
         optimizer.models[:], optimizer.model_weights[:] = now.models, now.model_weights
 
-    def _first_blocks(self, now: Situation, settings: ControlSettings) -> np.ndarray:
+    def _first_blocks(self, now: MpcInput, settings: Config) -> np.ndarray:
         optimizer, nx = self._optimizer, len(now.state)
         goal, effort = self._at_rest[:nx], self._at_rest[nx:]
         problem = Problem(
@@ -147,7 +145,7 @@ class StationarySolver:
             blocks[1:, nx : self._head] = blocks[1:, :nx] @ now.regulator.gain.T
         return blocks
 
-    def _solve(self, now: Situation, blocks: np.ndarray, iterations: int, budget: float) -> Outcome:
+    def _solve(self, now: MpcInput, blocks: np.ndarray, iterations: int, budget: float) -> Outcome:
         optimizer, began, head = self._optimizer, time.monotonic(), self._head
         optimizer.blocks[:] = blocks
         optimizer.blocks[:, :head] += self._at_rest
@@ -174,7 +172,7 @@ class StationarySolver:
             self._reference = now.references[0, :head]
         return Outcome(solution.status, made, solution.cost, time.monotonic() - began)
 
-    def _keep_if_slowed(self, loop: ca.Function, old: np.ndarray, now: Situation) -> None:
+    def _keep_if_slowed(self, loop: ca.Function, old: np.ndarray, now: MpcInput) -> None:
         """The end cost ignores a policy's memory, so tuning could hide a growing mode in it."""
 
         def radius(blocks: np.ndarray) -> float:

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from lqbr_control.config.sections.control import ControlSettings
-from lqbr_control.mpc.problem import Objective, Situation
+from lqbr_control.config.config import Config
+from lqbr_control.mpc.problem import MpcInput, MpcProblem
 from lqbr_control.optimize.trajectory.iterate import shift_rows
 from lqbr_control.optimize.trajectory.optimizer import Outcome, TrajectoryOptimizer
 from lqbr_control.optimize.trajectory.robust import RobustOptimizer
@@ -25,7 +25,7 @@ STRAY, STRAY_SPEED, SETTLING_RATE = 0.02, 0.25, 10.0
 
 
 class TrajectorySolver:
-    def __init__(self, objective: Objective, settings: ControlSettings) -> None:
+    def __init__(self, objective: MpcProblem, settings: Config) -> None:
         self._objective, self._settings, mpc = objective, settings, settings.mpc
         problem = objective.planned, objective.cost, mpc.horizon
         self._robust = RobustOptimizer(*problem, mpc.models) if mpc.models > 1 else None
@@ -38,17 +38,17 @@ class TrajectorySolver:
         self.optimizer.stabilize()  # loads its compiled loops, so that no plan is late for them
         self.optimizer.gains[:] = 0.0
 
-    def retune(self, settings: ControlSettings) -> None:
+    def retune(self, settings: Config) -> None:
         self._settings, horizon = settings, settings.mpc.horizon
         if horizon != self.optimizer.horizon:
             self.optimizer.resize(horizon)
             self._shifts = np.zeros((horizon + 1, self._shifts.shape[1]))
 
-    def candidate(self, now: Situation, settings: ControlSettings) -> np.ndarray:
+    def candidate(self, now: MpcInput, settings: Config) -> np.ndarray:
         """Near a goal at rest, every knot's policy tends to the regulator."""
         return now.regulator.block
 
-    def improve(self, now: Situation, knots_on: float, budget: float) -> Outcome:
+    def improve(self, now: MpcInput, knots_on: float, budget: float) -> Outcome:
         """`knots_on` is 0 while the robot follows no plan, and multipliers then learn nothing."""
         optimizer, own = self.optimizer, self._settings
         optimizer.shift(knots_on)
@@ -71,7 +71,7 @@ class TrajectorySolver:
             self._objective.constraints.update(self.path(), self._shifts, shared, step)
         return outcome
 
-    def search(self, now: Situation) -> Outcome:
+    def search(self, now: MpcInput) -> Outcome:
         """Solve from nothing."""
         self._shifts[:] = 0.0
         self._load(now)
@@ -90,7 +90,7 @@ class TrajectorySolver:
     def path(self) -> np.ndarray:
         return self.optimizer.path()
 
-    def _load(self, now: Situation) -> None:
+    def _load(self, now: MpcInput) -> None:
         optimizer, tracked = self.optimizer, now.references.shape[1]
         optimizer.parameters[:], optimizer.weights[:] = now.parameters, now.weights
         optimizer.reference[:, :tracked] = now.references
@@ -98,13 +98,13 @@ class TrajectorySolver:
         if self._robust:
             self._robust.models[:], self._robust.model_weights[:] = now.models, now.model_weights
 
-    def _is_swinging(self, now: Situation) -> bool:
+    def _is_swinging(self, now: MpcInput) -> bool:
         robot = self._objective.robot
         positions, meant = self.optimizer.states[:, : robot.nq], now.references[:, : robot.nq]
         turns = robot.wraps * math.tau * np.round((positions[0] - meant[0]) / math.tau)
         return not np.abs(positions - meant - turns).max() < SWING
 
-    def _strays(self, now: Situation) -> bool:
+    def _strays(self, now: MpcInput) -> bool:
         """Whether the plan leaves its reference by more than its start explains."""
         nq = self._objective.robot.nq
         errors = np.abs(self.optimizer.states[:, : 2 * nq] - now.references[:, : 2 * nq])
@@ -114,7 +114,7 @@ class TrajectorySolver:
             position.max() < position[0] + STRAY and velocity.max() < settling + STRAY_SPEED
         )
 
-    def _hold(self, start: np.ndarray, now: Situation) -> Outcome:
+    def _hold(self, start: np.ndarray, now: MpcInput) -> Outcome:
         """The policy that stays where the robot is, with what that costs."""
         nq = self._objective.robot.nq
         resting = self._objective.resting(now.state[:nq], now.parameters)
@@ -135,7 +135,7 @@ class TrajectorySolver:
         return held
 
     def _solve_guess(
-        self, start: np.ndarray, now: Situation, pushed: bool, iterations: int, budget: float
+        self, start: np.ndarray, now: MpcInput, pushed: bool, iterations: int, budget: float
     ) -> Outcome:
         """Start from the reference, or from random pushes: at a symmetric start, such as a hanging
         pole, the slope is zero in every direction. The likeliest model alone goes first.

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lqbr_control.config.sections.control import ControlSettings
+from lqbr_control.config.config import Config
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.limits import Limits
 from lqbr_control.models.robot import per_joint
-from lqbr_control.mpc.problem import Objective, Regulator
+from lqbr_control.mpc.problem import MpcProblem, Regulator
 from lqbr_control.optimize.gradient.problem import Problem
 from lqbr_control.optimize.gradient.value import value_matrix
 from lqbr_control.policies.policy import Policy
@@ -16,7 +16,7 @@ from lqbr_control.policies.policy import Policy
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    settings: ControlSettings
+    settings: Config
     limits: Limits
     parameters: np.ndarray  # the plant's; the planner keeps the model in them up to date
     weights: np.ndarray  # the cost's
@@ -26,8 +26,8 @@ class Tuning:
     @classmethod
     def of(
         cls,
-        objective: Objective,
-        settings: ControlSettings,
+        objective: MpcProblem,
+        settings: Config,
         model: np.ndarray,
         end_policy: Policy | None,
     ) -> "Tuning":
@@ -55,7 +55,7 @@ class Tuning:
             settings, limits, parameters, weights, mpc.dt * np.arange(mpc.horizon + 1), value
         )
 
-    def regulate(self, objective: Objective, position: np.ndarray) -> Regulator:
+    def regulate(self, objective: MpcProblem, position: np.ndarray) -> Regulator:
         """The regulator about that position, which also becomes the end cost in `weights`."""
         own = self.settings.cost
         regulator = objective.regulator(position, self.parameters, self.weights, own.end)
@@ -65,7 +65,7 @@ class Tuning:
 
 
 def _value(
-    objective: Objective, policy: Policy, parameters: np.ndarray, weights: np.ndarray
+    objective: MpcProblem, policy: Policy, parameters: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     """The Hessian of what the policy costs under these weights, about its own goal."""
     nx, timed = objective.plant.nx, policy.structure.timed

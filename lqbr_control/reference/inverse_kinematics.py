@@ -17,7 +17,7 @@ TOLERANCE = 1e-4  # m, and rad
 STARTS, STEPS, LONGEST_STEP = 12, 80, 0.3
 
 
-class Reach:
+class InverseKinematics:
     """One kernel serves every link, so that no goal waits for a compilation."""
 
     def __init__(self, robot: Robot) -> None:

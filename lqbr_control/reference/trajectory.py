@@ -18,7 +18,7 @@ LARGEST_JUMP = 0.05  # rad or m between the present reference and a trajectory t
 AT_REST = 1e-6
 SHARPEST_CORNER = 0.7  # rad/s or m/s of step in velocity; the robot would overshoot a sharper one
 # Each piece is checked this often [s], at no fewer and no more than so many places.
-CHECK_STEP, LEAST_CHECKS, MOST_CHECKS = 0.01, 2, 64
+CHECK_STEP, MIN_CHECKS, MAX_CHECKS = 0.01, 2, 64
 CHECKS_AT_ONCE = 512
 # Straight pieces and cubics have steps in velocity or acceleration, which the plan rounds off. So
 # the rate of effort is that of differences over this time [s].
@@ -117,7 +117,7 @@ class Trajectory:
 
         self._check_corners(sample, np.array([now, joined]))
         edges = np.array([now, joined])[:, None] + ROUNDING_TIME * np.linspace(-1.5, 1.5, 13)
-        self._check_rate(sample, np.append(edges, np.linspace(now, joined, MOST_CHECKS)))
+        self._check_rate(sample, np.append(edges, np.linspace(now, joined, MAX_CHECKS)))
         return motion
 
     def _check_path(self, motion: Motion, times: np.ndarray) -> None:
@@ -216,7 +216,7 @@ def _columns(robot: Robot, names: Sequence[str]) -> list[int]:
 
 
 def _check_counts(spans: np.ndarray) -> np.ndarray:
-    return np.clip(np.ceil(spans / CHECK_STEP), LEAST_CHECKS, MOST_CHECKS).astype(int)
+    return np.clip(np.ceil(spans / CHECK_STEP), MIN_CHECKS, MAX_CHECKS).astype(int)
 
 
 def _check_times(ends: np.ndarray) -> np.ndarray:

@@ -13,8 +13,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
-from lqbr_control.config.config import Config
-from lqbr_control.config.sections.simulation import PLANT
+from lqbr_control.config.config import PLANT, Config
 from lqbr_control.ros.common import topics
 from lqbr_control.ros.common.node import Diagnosis, LqbrNode
 from lqbr_control.ros.launching.processes import SIMULATED_CLOCK

@@ -11,7 +11,7 @@ where x is the spring's compression.
 import casadi as ca
 import numpy as np
 
-from lqbr_control.config.sections.simulation import Scenario
+from lqbr_control.config.config import Config
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.robot import Robot, per_joint
 
@@ -23,9 +23,9 @@ RELAXATION_TIME = 0.002  # s: a wall's or a block's damping over its stiffness
 class Contact:
     """The efforts that the surroundings put on the joints. `force` is their size at goal.frame."""
 
-    def __init__(self, robot: Robot, scenario: Scenario) -> None:
-        own, frame, q = scenario.simulation, scenario.goal.frame, robot.dynamics.q
-        self._robot, self._period = robot, 1 / scenario.controller.rate
+    def __init__(self, robot: Robot, config: Config) -> None:
+        own, frame, q = config.simulation, config.goal.frame, robot.dynamics.q
+        self._robot, self._period = robot, 1 / config.controller.rate
         self._wall, self._wall_stiffness = _wall(own.wall), own.wall_stiffness
         self._pull = per_joint("simulation.hand", own.hand, "xyz") if own.hand else None
         self._gaps = own.mishap_mask(robot) * per_joint(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lqbr_control.config.sections.simulation import Scenario
+from lqbr_control.config.config import Config
 from lqbr_control.models.limits import Limits
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot, per_joint
@@ -29,9 +29,9 @@ class Verdict:
 class Judge:
     """Keeps sums only, so that a run of any length takes the same memory."""
 
-    def __init__(self, robot: Robot, scenario: Scenario) -> None:
-        self._robot, goal = robot, scenario.goal
-        limits, start = Limits.of(robot, scenario.limits), scenario.simulation.start_position(robot)
+    def __init__(self, robot: Robot, config: Config) -> None:
+        self._robot, goal = robot, config.goal
+        limits, start = Limits.of(robot, config.limits), config.simulation.start_position(robot)
         limits.check_efforts_known(robot)
         target = Goals(robot, goal.frame, limits).resolve(goal, start)
         self.goal = start if target is None else target
@@ -44,7 +44,7 @@ class Judge:
         self._time, self._count, self._squares = 0.0, 0, 0.0
         self._calm_since: float | None = None
         self._max_effort = np.zeros(robot.nu)
-        own = scenario.simulation
+        own = config.simulation
         self._success_range = per_joint("simulation.tolerance", own.tolerance, robot.joint_names)
         self._hold_time, self._last_away = own.hold_time, 0.0
         self._lowest, self._highest = start.copy(), start.copy()

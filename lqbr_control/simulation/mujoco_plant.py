@@ -6,7 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from lqbr_control.config.sections.simulation import Scenario
+from lqbr_control.config.config import Config
 from lqbr_control.errors import ModelError
 from lqbr_control.models.corrections import WEIGHTLESS
 from lqbr_control.models.robot import Robot
@@ -26,22 +26,22 @@ def build_spec(robot: Robot) -> mujoco.MjSpec:
 
 
 class MujocoPlant(SimulatedPlant):
-    def __init__(self, robot: Robot, scenario: Scenario, spec: mujoco.MjSpec | None = None) -> None:
-        super().__init__(robot, scenario)
+    def __init__(self, robot: Robot, config: Config, spec: mujoco.MjSpec | None = None) -> None:
+        super().__init__(robot, config)
         try:
             self.model = self._compile(spec or build_spec(robot))
         except ValueError as error:
             raise ModelError(f"MuJoCo refuses the robot: {' '.join(str(error).split())}") from None
         self._bare = copy.copy(self.model)  # the robot whose gravity the drive adds
-        if self._adds_payload and robot.loading.payload_frame:
+        if self._adds_payload and robot.corrections.payload_frame:
             payload = self._bare.body(PAYLOAD)
-            payload.mass[:] = max(robot.loading.payload_mass, WEIGHTLESS)
-            payload.ipos[:] = robot.loading.payload_centre
+            payload.mass[:] = max(robot.corrections.payload_mass, WEIGHTLESS)
+            payload.ipos[:] = robot.corrections.payload_centre
             mujoco.mj_setConst(self._bare, mujoco.MjData(self._bare))
         self.data, self._at_rest = mujoco.MjData(self.model), mujoco.MjData(self._bare)
         self._joints = np.array([self.model.joint(name).dofadr[0] for name in robot.joint_names])
         self._driven = self._joints[robot.actuated]
-        self.data.qpos[self._joints] = scenario.simulation.start_position(robot)
+        self.data.qpos[self._joints] = config.simulation.start_position(robot)
         self._start_over()
 
     def _become(self, true: Any) -> None:
@@ -49,22 +49,22 @@ class MujocoPlant(SimulatedPlant):
         model.dof_damping[self._joints] = true.damping
         model.dof_frictionloss[self._joints] = true.friction
         model.dof_armature[self._joints] = true.rotor_inertia
-        for index, link in enumerate(robot.loading.links):
+        for index, link in enumerate(robot.corrections.links):
             body, bare = model.body(link), self._bare.body(link)
             body.mass[:] = true.link_mass[index] * bare.mass
             body.inertia[:] = true.link_mass[index] * bare.inertia
-        if robot.loading.payload_frame:
+        if robot.corrections.payload_frame:
             body = model.body(PAYLOAD)
             body.mass[:] = max(true.payload_mass.item(), WEIGHTLESS)
-            body.ipos[:] = robot.loading.payload_centre + true.payload_offset / body.mass
+            body.ipos[:] = robot.corrections.payload_centre + true.payload_offset / body.mass
         mujoco.mj_setConst(model, mujoco.MjData(model))
 
     def _compile(self, spec: mujoco.MjSpec) -> mujoco.MjModel:
         robot = self.robot
         spec.option.timestep = self.period / self._substeps
-        if robot.loading.payload_frame:
+        if robot.corrections.payload_frame:
             # Off its frame's origin, or MuJoCo would assume for good that the two coincide.
-            spec.body(robot.loading.payload_frame).add_body(
+            spec.body(robot.corrections.payload_frame).add_body(
                 name=PAYLOAD,
                 mass=WEIGHTLESS,
                 ipos=[0.01, 0.02, 0.03],

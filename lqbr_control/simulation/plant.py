@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lqbr_control.config.sections.simulation import Scenario, toggled
+from lqbr_control.config.config import Config
+from lqbr_control.config.sections.simulation import toggled
 from lqbr_control.models.corrections import MAX_DELAY
 from lqbr_control.models.robot import Robot, per_joint
 from lqbr_control.simulation.contact import Contact
@@ -23,16 +24,16 @@ class SimulatedPlant:
 
     paused = False  # by the simulator's own controls: `step` then leaves the time as it is
 
-    def __init__(self, robot: Robot, scenario: Scenario) -> None:
-        self.robot, self.period = robot, 1 / scenario.controller.rate
-        self._scenario, own = scenario, scenario.simulation
+    def __init__(self, robot: Robot, config: Config) -> None:
+        self.robot, self.period = robot, 1 / config.controller.rate
+        self._scenario, own = config, config.simulation
         self._substeps = math.ceil(self.period / LONGEST_STEP - 1e-9)
         self._sensors = Sensors(robot, own)
         self._push = per_joint("simulation.push", own.push, robot.joint_names)
-        self.contact = Contact(robot, scenario)
+        self.contact = Contact(robot, config)
         switches = *own.payload_times, *own.push_times, *own.mishap_times
         self._change_times = sorted({own.change_time, *switches})
-        stated = scenario.robot
+        stated = config.robot
         self._adds_gravity = stated.adds_gravity if own.adds_gravity is None else own.adds_gravity
         self._adds_payload = bool(
             stated.adds_payload if own.adds_payload is None else own.adds_payload

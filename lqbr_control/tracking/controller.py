@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lqbr_control.config.sections.control import ControlSettings, changes_loop
+from lqbr_control.config.config import Config, changes_loop
 from lqbr_control.errors import ConfigError
 from lqbr_control.estimation.estimator import noise_levels
 from lqbr_control.messages.estimate import Estimate, Sensor
@@ -22,8 +22,8 @@ from lqbr_control.tracking import interlocks
 from lqbr_control.tracking.diagnosis import Diagnosis, sensor_faults
 from lqbr_control.tracking.law import ControlLaw, Source
 from lqbr_control.tracking.model_error import allowances
-from lqbr_control.tracking.plan_follower import MOST_LEAD, Follower
-from lqbr_control.tracking.release import MOST_SLIPS, Release
+from lqbr_control.tracking.plan_follower import MAX_LEAD, PlanFollower
+from lqbr_control.tracking.release import MAX_SLIPS, Release
 from lqbr_control.tracking.saved_policy import SavedPolicy
 from lqbr_control.tracking.tick_clock import TickClock
 from lqbr_control.tracking.trust import Trust
@@ -40,7 +40,7 @@ class Fault(NamedTuple):
         return f"{self.time:.3f} s: {self.reason}"
 
 
-def fallback_of(robot: Robot, settings: ControlSettings) -> str:
+def fallback_of(robot: Robot, settings: Config) -> str:
     """hold, damp or regulator."""
     stated = settings.safety.fallback
     return stated if stated != "auto" else "regulator" if robot.swings.any() else "hold"
@@ -59,14 +59,14 @@ class Controller:
     def __init__(
         self,
         robot: Robot,
-        settings: ControlSettings,
+        settings: Config,
         policy: Structure | Policy | None,
         simulated_speed: float | None = None,
     ) -> None:
         self.robot, self._simulated_speed = robot, simulated_speed
         self.structure = structure = None if policy is None else structure_of(policy)
         self._law = law = ControlLaw(robot, structure, settings.goal.frame)
-        self._follower = Follower(law, structure, robot.dynamics.x) if structure else None
+        self._follower = PlanFollower(law, structure, robot.dynamics.x) if structure else None
         self._saved = SavedPolicy(robot, policy) if isinstance(policy, Policy) else None
         self.parameters = law.inputs.parameters  # of the model, from the latest plan
         self.report, self.clock = Report(robot), TickClock()
@@ -86,7 +86,7 @@ class Controller:
         self.limits = Limits.of(robot, settings.limits)
         self.retune(settings)
 
-    def check(self, settings: ControlSettings) -> None:
+    def check(self, settings: Config) -> None:
         """Refuse live settings that are malformed, or that would drop the robot."""
         robot, limits = self.robot, Limits.of(self.robot, settings.limits)
         allowances(robot, settings, limits.effort)
@@ -100,7 +100,7 @@ class Controller:
                 "No policy server can rehearse this change for a saved policy: disarm first."
             )
 
-    def retune(self, settings: ControlSettings) -> None:
+    def retune(self, settings: Config) -> None:
         """Apply live settings that `check` has passed."""
         robot, law, own = self.robot, self._law, settings.controller
         old, self.limits = self.limits, Limits.of(robot, settings.limits)
@@ -131,7 +131,7 @@ class Controller:
 
     def receive(self, plan: Plan) -> bool:
         """Keep a plan, unless it is over, far ahead, or from before control was last lost."""
-        current = plan.start - MOST_LEAD <= self.clock.time <= plan.expiry
+        current = plan.start - MAX_LEAD <= self.clock.time <= plan.expiry
         if self._follower is None or self._saved or plan.epoch != self.report.epoch or not current:
             return False
         self._follower.add(plan)
@@ -334,7 +334,7 @@ class Controller:
             if release.may_let_go(now):
                 self._enter(Mode.RELEASING, Source.STANDING)
         elif release.has_slipped(now):
-            if release.slips == MOST_SLIPS:
+            if release.slips == MAX_SLIPS:
                 self._note("the robot will not stand without feedback, so it is still being held")
             self._enter(Mode.STOPPING, Source.HOLD)
         elif release.has_stood(now):
@@ -358,7 +358,7 @@ class Controller:
         self._law.states.watched_for[:] = -SETTLING_TIME
         self._sensors[:] = sensors
         if self.mode in COMMANDING and (blind != was_blind).any():
-            self._hold_by_other_readings(blind.all(), self.clock.heard)
+            self._hold_by_other_readings(bool(blind.all()), self.clock.heard)
 
     def _hold_by_other_readings(self, all_lost: bool, now: float) -> None:
         # A position that has jumped may lie outside a limit, which must not pull the robot in.

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import casadi as ca
 import numpy as np
 
-from lqbr_control.config.sections.control import ControlSettings
+from lqbr_control.config.config import Config
 from lqbr_control.kernels.recurrence import Recurrence
 from lqbr_control.kernels.signals import limited
 from lqbr_control.models.robot import Robot, per_joint
@@ -57,7 +57,7 @@ class Bounds(NamedTuple):
 
 def tool_frames(robot: Robot, goal_frame: str) -> list[str]:
     """For each end of the tree, where loads hang: the link that the user names, or the furthest."""
-    tree, named = robot.tree, (robot.loading.payload_frame, goal_frame)
+    tree, named = robot.tree, (robot.corrections.payload_frame, goal_frame)
 
     def rank(frame: str) -> tuple[bool, float]:
         return frame in named, float(ca.norm_2(tree.frames[frame][1].position))
@@ -79,7 +79,7 @@ def model_error_bounds(kernel: Recurrence, robot: Robot, frame: str, motion: Fil
     either_way += kernel.input("mass_error") * masses
     either_way += kernel.input("gain_error") * ca.fabs(motion.applied)
 
-    modelled = d.parameters["payload_mass"] if robot.loading.payload_frame else 0
+    modelled = d.parameters["payload_mass"] if robot.corrections.payload_frame else 0
     lightest, heaviest = -modelled, ca.fmax(kernel.input("heaviest_payload") - modelled, 0)
     most_payload = kernel.input("most_payload_effort", nq)
     lower, upper, lever, unit_weight = -either_way, either_way, ca.SX.zeros(nq), ca.SX.zeros(nq)
@@ -101,7 +101,7 @@ def model_error_bounds(kernel: Recurrence, robot: Robot, frame: str, motion: Fil
 
 
 def allowances(
-    robot: Robot, settings: ControlSettings, effort_limit: np.ndarray
+    robot: Robot, settings: Config, effort_limit: np.ndarray
 ) -> dict[str, np.ndarray | float]:
     """The kernel's inputs, from the `safety` settings, widened by the uncertain ranges."""
     own, parameters, driven = settings.safety, robot.dynamics.parameters, robot.actuated
@@ -119,13 +119,13 @@ def allowances(
         friction[driven] = per_joint("safety.unknown_friction", own.unknown_friction, names)
     force = per_joint("safety.outside_force", own.outside_force or OUTSIDE_FORCE, ["the tool"])
     payload = per_joint("safety.unknown_payload", own.unknown_payload or UNKNOWN_PAYLOAD, ["it"])
-    declared = highest.payload_mass.item() if robot.loading.payload_frame else 0.0
+    declared = highest.payload_mass.item() if robot.corrections.payload_frame else 0.0
     stated_payload = own.unknown_payload or settings.uncertain.payload_mass
     rotor = HEAVIER_ROTOR * robot.rotor_inertia + size / ROTOR_ACCELERATION
     return {
         "unknown_friction": friction + width.friction,
         "unknown_damping": friction / FRICTION_SPEED + width.damping,
-        "mass_error": own.mass_error + (width.link_mass.max() if robot.loading.links else 0.0),
+        "mass_error": own.mass_error + (width.link_mass.max() if robot.corrections.links else 0.0),
         "gain_error": (width.actuator_gain / lowest.actuator_gain).max(),
         "heaviest_payload": declared + payload,
         "most_payload_effort": size * (1.0 if stated_payload else PAYLOAD_SHARE),

@@ -34,7 +34,7 @@ PROVING_TRAVEL, PROVING_LAG, PROVEN_REVERSAL_SPEED = 0.02, 0.01, 0.6
 ISOLATION_BANDWIDTH, ISOLATION = 15.0, 0.4
 # The command must be growing, by this share from one pole to the next, and be at least this share
 # of the friction. What acts must grow at between these shares of that rate.
-LEAST_GROWTH, REVERSAL_EFFORT, REVERSAL_GROWTH = 0.05, 0.5, (0.7, 3.0)
+MIN_GROWTH, REVERSAL_EFFORT, REVERSAL_GROWTH = 0.05, 0.5, (0.7, 3.0)
 # For this long after arming [s], a load that nobody declared may act beside a reversed motor. What
 # acts is then compared with the command by its change alone.
 ARMING_TIME = 0.3
@@ -183,7 +183,7 @@ def _runs_away(filters: _Filter, step: ca.SX, lag: ca.SX, friction: ca.SX) -> ca
     )
     beside_a_load *= filters.kernel.states["watched_for"] < ARMING_TIME
     mirrored = ca.fmax(opposed * (least < answer) * (answer < most), beside_a_load)
-    mirrored *= (growth > LEAST_GROWTH) * (ca.fabs(sent) > REVERSAL_EFFORT * friction)
+    mirrored *= (growth > MIN_GROWTH) * (ca.fabs(sent) > REVERSAL_EFFORT * friction)
     # A force on the arm shows at several joints at once, and a motor's fault at its own alone.
     change = ca.fabs(r - filters.once("mean_unexplained", r, ISOLATION_BANDWIDTH))
     felt = change * (change > friction)

@@ -10,11 +10,11 @@ from lqbr_control.messages.plan import Plan
 from lqbr_control.policies.policy import Structure
 from lqbr_control.tracking.law import ControlLaw
 
-MOST_WAITING = 64
-MOST_LEAD = 0.25  # s: a planner starts its plan ahead by its latency, and never by more
+MAX_WAITING = 64
+MAX_LEAD = 0.25  # s: a planner starts its plan ahead by its latency, and never by more
 
 
-class Follower:
+class PlanFollower:
     def __init__(self, law: ControlLaw, structure: Structure, x: ca.SX) -> None:
         self._law, self._structure = law, structure
         self._remembers = structure.memory.numel() > 0
@@ -34,7 +34,7 @@ class Follower:
 
     def add(self, plan: Plan) -> None:
         """A newer plan replaces those that would start after it."""
-        self._waiting = [p for p in self._waiting[-MOST_WAITING:] if p.start < plan.start] + [plan]
+        self._waiting = [p for p in self._waiting[-MAX_WAITING:] if p.start < plan.start] + [plan]
 
     def advance(self, time: float) -> Plan | None:
         """The plan for this time, if there is one."""

@@ -10,7 +10,7 @@ STILL_TIME = 0.3  # s for which the robot must have stood
 PATIENCE = 1.5  # s, after which a command is tried all the same, and a stop controller asked for
 TRIAL_TIME = 0.4  # s for which it must stand without feedback
 BLIND_TIME = 2.0  # s for which lost readings are waited for
-MOST_SLIPS = 10  # before the user is told
+MAX_SLIPS = 10  # before the user is told
 
 
 class Release:

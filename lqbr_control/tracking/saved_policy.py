@@ -6,8 +6,8 @@ from lqbr_control.models.limits import Limits
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies.policy import Policy
-from lqbr_control.reference.goals import smooth_move
 from lqbr_control.reference.motion import Motion
+from lqbr_control.reference.moves import smooth_move
 
 NEAR = 0.02  # rad or m
 

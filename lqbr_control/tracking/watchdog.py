@@ -2,7 +2,7 @@
 
 import math
 
-from lqbr_control.config.sections.control import ControlSettings
+from lqbr_control.config.config import Config
 from lqbr_control.estimation.estimator import Estimator
 from lqbr_control.messages.plan import Plan
 from lqbr_control.messages.report import COMMANDING, Mode, Report
@@ -11,7 +11,7 @@ from lqbr_control.tracking import servo
 from lqbr_control.tracking.controller import Controller
 
 # A process that wakes drains its queues in this share of its absence, within these seconds.
-CATCH_UP_SHARE, LEAST_CATCH_UP, MOST_CATCH_UP = 0.25, 0.005, 0.25
+CATCH_UP_SHARE, MIN_CATCH_UP, MAX_CATCH_UP = 0.25, 0.005, 0.25
 
 
 class Watchdog:
@@ -21,14 +21,14 @@ class Watchdog:
     of the driver or the simulator is not taken for the controller's.
     """
 
-    def __init__(self, robot: Robot, settings: ControlSettings) -> None:
+    def __init__(self, robot: Robot, settings: Config) -> None:
         self.estimator = Estimator(robot, settings)
         self.holder = Controller(robot, settings, None)
         self._heard = Report(robot)
         self._silence, self._time = 0.0, -math.inf
         self.retune(settings)
 
-    def retune(self, settings: ControlSettings) -> None:
+    def retune(self, settings: Config) -> None:
         self.holder.retune(settings)
         self.estimator.retune(settings)
 
@@ -79,6 +79,6 @@ class StallGuard:
     def stalled(self, wall_time: float, longest: float) -> bool:
         # Only one gap in a row counts: a short timeout may leave one before every call.
         if (gap := wall_time - self._last) > longest and self._last > self._until:
-            self._until = wall_time + min(max(CATCH_UP_SHARE * gap, LEAST_CATCH_UP), MOST_CATCH_UP)
+            self._until = wall_time + min(max(CATCH_UP_SHARE * gap, MIN_CATCH_UP), MAX_CATCH_UP)
         self._last = wall_time
         return wall_time <= self._until

@@ -19,8 +19,8 @@ from lqbr_control.job import JobQueue
 from lqbr_control.messages.plan import Plan, PlanFormat
 from lqbr_control.messages.report import Report
 from lqbr_control.models.robot import Robot
+from lqbr_control.mpc.assembly import build_planner
 from lqbr_control.policies.policy import Structure
-from lqbr_control.workflows.assembly import build_planner
 
 PACKET = 60_000  # bytes of a plan that are sent at once; every system allows that
 

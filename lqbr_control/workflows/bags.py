@@ -15,7 +15,7 @@ from lqbr_control.messages.recording import Recording
 from lqbr_control.messages.report import COMMANDING, Report
 from lqbr_control.models.robot import Robot
 
-MOST_MESSAGES = 5_000_000
+MAX_MESSAGES = 5_000_000
 JOINT_STATE = "sensor_msgs/msg/JointState"
 COMMAND_TYPES = {
     "array": "std_msgs/msg/Float64MultiArray",
@@ -121,8 +121,8 @@ def _messages(reader: AnyReader, topic: str, kind: str) -> Iterator[tuple[float,
     ]
     if len(names := {connection.topic for connection in found}) > 1:
         raise ConfigError(f"The bag has {' and '.join(sorted(names))}: give {topic} in full.")
-    if sum(connection.msgcount for connection in found) > MOST_MESSAGES:
-        raise ConfigError(f"{topic} is over the limit of {MOST_MESSAGES} messages: split the bag.")
+    if sum(connection.msgcount for connection in found) > MAX_MESSAGES:
+        raise ConfigError(f"{topic} is over the limit of {MAX_MESSAGES} messages: split the bag.")
     for connection, nanoseconds, raw in reader.messages(found) if found else ():
         yield 1e-9 * nanoseconds, reader.deserialize(raw, connection.msgtype)
 

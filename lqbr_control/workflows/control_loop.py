@@ -19,16 +19,17 @@ from lqbr_control.errors import ConfigError
 from lqbr_control.estimation.estimator import Estimator
 from lqbr_control.messages.report import COMMANDING
 from lqbr_control.models.robot import Robot
+from lqbr_control.mpc.assembly import build_planner
 from lqbr_control.policies.policy import Structure
 from lqbr_control.reference.trajectory import Waypoints
 from lqbr_control.tracking import servo
-from lqbr_control.workflows.assembly import build_controller, build_planner
+from lqbr_control.tracking.assembly import build_controller
 
 if TYPE_CHECKING:
     from lqbr_control.workflows.background import BackgroundPlanning
     from lqbr_control.workflows.planning import InlinePlanning
 
-MOST_FAULTS = 10_000  # kept; the oldest go first
+MAX_FAULTS = 10_000  # kept; the oldest go first
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,7 +138,7 @@ class ControlLoop:
         """Every fault's reason so far, after its time."""
         while self.controller.faults:
             self._faults.append(str(self.controller.faults.popleft()))
-        del self._faults[:-MOST_FAULTS]
+        del self._faults[:-MAX_FAULTS]
         return list(self._faults)
 
     @property

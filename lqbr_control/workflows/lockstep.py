@@ -7,7 +7,7 @@ import numpy as np
 
 from lqbr_control.config.config import Config
 from lqbr_control.messages.plan import Plan
-from lqbr_control.messages.ring_buffer import Track
+from lqbr_control.messages.ring_buffer import RingBuffer
 from lqbr_control.models.robot import Robot
 from lqbr_control.mpc.planner import Planner
 from lqbr_control.simulation.judge import Judge, Verdict
@@ -15,7 +15,7 @@ from lqbr_control.simulation.mujoco_plant import MujocoPlant
 from lqbr_control.workflows.control_loop import ControlLoop
 from lqbr_control.workflows.planning import InlinePlanning
 
-MOST_RECORDED = 600_000  # ticks; a longer run keeps its end
+MAX_RECORDED = 600_000  # ticks; a longer run keeps its end
 
 
 class Lockstep:
@@ -29,7 +29,7 @@ class Lockstep:
         if isinstance(self.control.planning, InlinePlanning):
             self.planning = self.control.planning
             self.planning.on_plan = self._on_plan
-        self._tracks: dict[str, Track] = {}
+        self._tracks: dict[str, RingBuffer] = {}
         self._iteration_times: deque[float] = deque(maxlen=10_000)
 
     @property
@@ -37,20 +37,20 @@ class Lockstep:
         """There is none with a saved policy."""
         return self.planning.planner
 
-    def record(self) -> dict[str, Track]:
+    def record(self) -> dict[str, RingBuffer]:
         """Keep the run from now on. After the time, a row of "truth" holds the plant's q, v and
         effort; one of "solves" holds status, iterations, cost and seconds; and one of "plans"
         holds the reference (q, v) and the model's parameters.
         """
         robot, duration = self.plant.robot, self.control.config.simulation.duration
-        rows = min(round(duration / self.plant.period) + 1, MOST_RECORDED)
+        rows = min(round(duration / self.plant.period) + 1, MAX_RECORDED)
         sizes = {
             "reports": len(self.controller.report.numbers),
             "truth": 1 + 2 * robot.nq + robot.nu,
             "solves": 5,
             "plans": 1 + 2 * robot.nq + len(robot.dynamics.parameters),
         }
-        self._tracks = {name: Track(rows, size) for name, size in sizes.items()}
+        self._tracks = {name: RingBuffer(rows, size) for name, size in sizes.items()}
         return self._tracks
 
     def run(self, duration: float | None = None) -> Verdict:

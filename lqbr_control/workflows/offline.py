@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from lqbr_control.config.config import Config
-from lqbr_control.config.sections.control import ConstraintSettings
+from lqbr_control.config.sections.planning import ConstraintSettings
 from lqbr_control.costs import constraints
 from lqbr_control.costs.tracking import tracking_cost
 from lqbr_control.identification.adaptation import even_shares
@@ -18,7 +18,7 @@ from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot, per_joint
 from lqbr_control.models.uncertainty import Uncertainty
 from lqbr_control.mpc.constraints import obstacles
-from lqbr_control.mpc.problem import Objective, Situation
+from lqbr_control.mpc.problem import MpcInput, MpcProblem
 from lqbr_control.mpc.trajectory_solver import TrajectorySolver
 from lqbr_control.optimize import gradient
 from lqbr_control.optimize.gradient.first_policy import robot_design
@@ -43,7 +43,7 @@ class Offline:
         self.goal = self._start if goal is None else goal
         self._horizon = max(round(config.optimize.duration / config.mpc.dt), 2)
         # MPC's cost, whose own constraint terms give way here to exact multipliers.
-        self._objective = objective = Objective(
+        self._objective = objective = MpcProblem(
             robot, replace(config, constraints=ConstraintSettings())
         )
         self._parameters = objective.plant.parameters.values()
@@ -179,7 +179,7 @@ class Offline:
         mpc = replace(self._config.mpc, models=1, iterations=PATH_ITERATIONS)
         solver = TrajectorySolver(objective, replace(self._config, mpc=mpc))
         point = np.pad(self.goal, (0, 2 * robot.nq))[None]
-        now = Situation(
+        now = MpcInput(
             state=np.pad(self._start, (0, robot.nq)),
             effort=regulator.effort,
             references=objective.references(point, self._parameters),

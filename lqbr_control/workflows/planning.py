@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lqbr_control.config.sections.control import ControlSettings
+from lqbr_control.config.config import Config
 from lqbr_control.job import Job, at_once, finish
 from lqbr_control.messages.plan import Plan
 from lqbr_control.messages.report import Report
@@ -36,7 +36,7 @@ class Requests:
         planner = self._planner
         planner.goals.follow(planner.splice((yield from planner.prepare(waypoints)), start))
 
-    def retune(self, settings: ControlSettings) -> Job[None]:
+    def retune(self, settings: Config) -> Job[None]:
         yield from self._planner.check(settings)
         self._planner.adopt(settings)
 

@@ -6,7 +6,7 @@ from support.scenarios import armed_arm, bundled, trace
 from lqbr_control.errors import ConfigError
 from lqbr_control.job import finish
 from lqbr_control.models.limits import Limits
-from lqbr_control.reference.inverse_kinematics import Reach
+from lqbr_control.reference.inverse_kinematics import InverseKinematics
 from lqbr_control.reference.motion import Motion
 from lqbr_control.reference.trajectory import Trajectory, Waypoints
 
@@ -73,7 +73,7 @@ def test_a_previewed_trajectory_is_tracked_without_lag():
 
 
 def test_frame_goals_are_reached_from_afar_or_refused():
-    reach, rng = Reach(ROBOT), np.random.default_rng(0)
+    reach, rng = InverseKinematics(ROBOT), np.random.default_rng(0)
     for q in rng.uniform(-1.5, 1.5, (10, 7)):
         position, _ = ROBOT.frame_pose("tool", q)
         found = finish(reach.solve("tool", position, (), ZERO, LIMITS))

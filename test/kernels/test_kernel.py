@@ -71,7 +71,7 @@ def test_an_operation_without_an_instruction_is_named():
 @pytest.mark.parametrize("layout", [shared, lanes])
 def test_looped_products_match_numpy(width, layout, monkeypatch):
     """Factors read in place, computed, sparse and chained, and a result read only in part."""
-    monkeypatch.setattr(products, "LEAST_LOOPED", 50)
+    monkeypatch.setattr(products, "MIN_LOOPED", 50)
     a, b, times = ca.SX.sym("a", 13, 9), ca.SX.sym("b", 9, 11), products.Products()
     first = times(layout(a), b)
     mixed = ca.horzcat(2 * a[:11, :].T, ca.SX.eye(9)[:, :2])

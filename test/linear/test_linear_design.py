@@ -19,7 +19,7 @@ from scipy import linalg, signal
 
 from benchmarks import lqbr as benchmark
 from lqbr_control.linear import ExplicitModel, ImplicitModel, LinearModel, lqbr
-from lqbr_control.linear.newton import MOST_DENSE_GAINS
+from lqbr_control.linear.newton import MAX_DENSE_GAINS
 from lqbr_control.status import Status
 
 in_both_times = pytest.mark.parametrize(*both_times)
@@ -82,7 +82,7 @@ def test_masked_gain_is_a_minimum_in_any_coordinates(discrete, seed):
 def test_many_gains_reach_a_minimum_through_hessian_products(discrete):
     problem = random_problem(0, 20, 8, 12, discrete)
     mask = 1 - np.eye(8, 12)
-    assert mask.sum() > MOST_DENSE_GAINS
+    assert mask.sum() > MAX_DENSE_GAINS
     assert_minimum(solve(problem, mask=mask, restarts=0), lambda K: true_cost(K, **problem), mask)
 
 

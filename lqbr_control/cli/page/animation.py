@@ -11,14 +11,14 @@ from lqbr_control.description.urdf_rules import link_name
 from lqbr_control.description.xml_tree import numbers, read_xml
 from lqbr_control.models.robot import Robot
 
-FRAME_RATE, MOST_FRAMES = 60, 900
+FRAME_RATE, MAX_FRAMES = 60, 900
 
 
 def animation(robot: Robot, times: np.ndarray, q: np.ndarray, goal: np.ndarray | None) -> str:
     """`q` has a row for each of `times`. The goal, if any, is drawn as a ghost."""
     points, bones, joints = _skeleton(robot, read_xml(robot.description))
     locate = ca.Function("skeleton", [robot.dynamics.q], [ca.densify(ca.vertcat(*points))])
-    count = int(np.clip(FRAME_RATE * (times[-1] - times[0]), 2, MOST_FRAMES))
+    count = int(np.clip(FRAME_RATE * (times[-1] - times[0]), 2, MAX_FRAMES))
     rows = np.searchsorted(times, np.linspace(times[0], times[-1], count)).clip(0, len(q) - 1)
     frames = np.nan_to_num(locate(q[rows].T).full().T)
     travel = np.linalg.norm(np.diff(frames.reshape(count, -1, 3), axis=0), axis=2).sum(axis=0)

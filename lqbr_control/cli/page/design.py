@@ -10,7 +10,7 @@ from lqbr_control.cli.page import document as doc
 from lqbr_control.cli.page.chart import Series, chart
 from lqbr_control.linear import LinearDesign
 
-MOST_RESPONSES, SAMPLES = 6, 300
+MAX_RESPONSES, SAMPLES = 6, 300
 
 
 def write_design_page(
@@ -45,7 +45,7 @@ def write_design_page(
         ),
         doc.section(
             "Closed loop",
-            f"Poles, and the response from 1 in each of the first {MOST_RESPONSES} states.",
+            f"Poles, and the response from 1 in each of the first {MAX_RESPONSES} states.",
             doc.grid([_poles(design), *_responses(design, outputs[:p], f"time ({unit})")]),
         ),
     ]
@@ -73,7 +73,7 @@ def _responses(design: LinearDesign, outputs: Sequence[str], x_label: str) -> li
     """The outputs that move most, until the slowest mode has died away."""
     if not design.stable:
         return []
-    times, responses = design.responses(MOST_RESPONSES, SAMPLES)
+    times, responses = design.responses(MAX_RESPONSES, SAMPLES)
     charts = []
     for state, response in enumerate(responses):
         largest = np.sort(np.argsort(-np.abs(response[:, : len(outputs)]).max(axis=0))[:4])

@@ -11,7 +11,7 @@ import numpy as np
 
 from lqbr_control.errors import ConfigError
 
-MOST_CELLS = 60  # rows or columns of a matrix
+MAX_CELLS = 60  # rows or columns of a matrix
 
 
 def write_page(
@@ -63,8 +63,8 @@ def listing(title: str, text: str) -> str:
 
 def matrix(values: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> str:
     """Cells are shaded by their share of the row's largest, and coloured by sign."""
-    shown = values[:MOST_CELLS, :MOST_CELLS]
-    head = "".join(f"<th>{escape(name)}</th>" for name in columns[:MOST_CELLS])
+    shown = values[:MAX_CELLS, :MAX_CELLS]
+    head = "".join(f"<th>{escape(name)}</th>" for name in columns[:MAX_CELLS])
     lines = [f"<tr><th></th>{head}</tr>"]
     for name, row in zip(rows, shown, strict=False):
         shares = np.nan_to_num(np.abs(row) / (np.abs(row).max(initial=0) or 1.0))
@@ -74,5 +74,5 @@ def matrix(values: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> s
             for value, share in zip(row, shares, strict=True)
         )
         lines.append(f"<tr><th>{escape(name)}</th>{cells}</tr>")
-    cut = f"<p>The first {MOST_CELLS} rows and columns.</p>" if shown.size < values.size else ""
+    cut = f"<p>The first {MAX_CELLS} rows and columns.</p>" if shown.size < values.size else ""
     return f'<div class="scroll"><table>{"".join(lines)}</table></div>{cut}'

@@ -14,7 +14,7 @@ from lqbr_control.optimize.gradient.objective import Trajectories
 from lqbr_control.optimize.gradient.optimizer import Solution
 from lqbr_control.status import Status
 
-MOST_ROLLOUTS = 16
+MAX_ROLLOUTS = 16
 
 
 def write_optimization_page(
@@ -60,7 +60,7 @@ def write_optimization_page(
 def _rollouts(
     names: Sequence[str], dt: float, values: np.ndarray, lower: np.ndarray, upper: np.ndarray
 ) -> str:
-    times, runs = dt * np.arange(values.shape[1]), values[:MOST_ROLLOUTS]
+    times, runs = dt * np.arange(values.shape[1]), values[:MAX_ROLLOUTS]
     return doc.grid(
         chart(
             name,

@@ -18,7 +18,7 @@ from lqbr_control.simulation.judge import Verdict
 from lqbr_control.status import Status
 from lqbr_control.workflows.checks.goal import goal_gain
 
-TIME, MOST_FAULTS = "time (s)", 20
+TIME, MAX_FAULTS = "time (s)", 20
 
 
 def write_run_page(path: str | Path, recording: Recording, verdict: Verdict | None = None) -> None:
@@ -29,7 +29,7 @@ def write_run_page(path: str | Path, recording: Recording, verdict: Verdict | No
         outcome = f"Settled after {verdict.settling_time:.2f} s" if good else "Did not settle"
     else:
         outcome = "No fault" if good else f"{len(faults)} fault{'s' * (len(faults) > 1)}"
-    more = [f"and {len(faults) - MOST_FAULTS} more"] if faults[MOST_FAULTS:] else []
+    more = [f"and {len(faults) - MAX_FAULTS} more"] if faults[MAX_FAULTS:] else []
     robot, place = s.robot, s.q[-1] if s.goal is None else s.goal
     gains = (
         goal_gain(robot, recording.config, place) if np.isfinite(s.limits.effort).all() else None
@@ -39,7 +39,7 @@ def write_run_page(path: str | Path, recording: Recording, verdict: Verdict | No
     ]
     overview = [animation(robot, s.time, s.q, s.goal), doc.grid(_overview(s), "stack")]
     parts = [
-        doc.notes([*faults[:MOST_FAULTS], *more]),
+        doc.notes([*faults[:MAX_FAULTS], *more]),
         doc.figures(_figures(s)),
         doc.grid(overview, "pair"),
         doc.section("Tracking", "Each joint's position.", doc.grid(_tracking(s))),
@@ -134,7 +134,7 @@ def _parameter_labels(s: Signals, name: str, count: int) -> tuple[str, Sequence[
         "friction": (" (N m)", s.robot.joint_names),
         "rotor_inertia": (" (kg m^2)", s.robot.joint_names),
         "actuator_gain": ("", s.robot.actuated_names),
-        "link_mass": (" (over the URDF's)", s.robot.loading.links),
+        "link_mass": (" (over the URDF's)", s.robot.corrections.links),
         "payload_mass": (" (kg)", [""]),
         "payload_offset": (" (kg m)", "xyz"),
         "loop_delay": (" (s)", [""]),

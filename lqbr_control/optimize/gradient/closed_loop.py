@@ -68,7 +68,9 @@ class ClosedLoop:
     @cached_property
     def tape(self) -> ca.SX:
         """What the plant's step computes and its derivative reuses, such as the factors of M."""
-        return column(*(symbol.nz[:] for symbol, _ in self.plant.frozen.pairs if symbol.nnz()))
+        return column(
+            *(symbol.nz[:] for symbol, _ in self.plant.stop_gradient.pairs if symbol.nnz())
+        )
 
     def measured(self, expression: ca.SX) -> ca.SX:
         return ca.substitute(expression, self.plant.x, self.plant.x + self._sensor_noise)

@@ -8,7 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from lqbr_control.kernels.jit import compiled
-from lqbr_control.optimize.gradient.rollout import Addresses, Batch, Scenario, run_knot, simulate
+from lqbr_control.optimize.gradient.rollout import (
+    Addresses,
+    Batch,
+    RolloutInputs,
+    run_knot,
+    simulate,
+)
 
 
 class Slopes(NamedTuple):
@@ -21,7 +27,9 @@ class Slopes(NamedTuple):
 
 
 @compiled
-def sweep(adjoint: Addresses, scenario: Scenario, batch: Batch, index: int, out: Slopes) -> None:
+def sweep(
+    adjoint: Addresses, scenario: RolloutInputs, batch: Batch, index: int, out: Slopes
+) -> None:
     """Add the gradient of the batch just simulated to `out`."""
     knots, width = batch.active.shape
     sums, gradient = out.sums, out.gradient
@@ -46,7 +54,7 @@ def total_gradient(
     step: Addresses,
     distance: int,
     adjoint: Addresses,
-    scenario: Scenario,
+    scenario: RolloutInputs,
     batch: Batch,
     out: Slopes,
     first: int,

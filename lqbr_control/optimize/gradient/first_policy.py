@@ -15,7 +15,7 @@ from lqbr_control.policies.policy import Policy, Structure
 from lqbr_control.policies.recipe import Recipe
 
 RIDGE = 1e-6  # relative; makes every state excited and charged, so that LQBR has a minimum
-MOST_MODELS = 16  # the heaviest; more would slow a design that is only a beginning
+MAX_MODELS = 16  # the heaviest; more would slow a design that is only a beginning
 
 
 def robot_policy(problem: Problem, robot: Robot, recipe: Recipe, goal: ArrayLike) -> Policy:
@@ -117,7 +117,7 @@ def _design(
     if linearize.has_free():
         raise ProblemError("The cost was made for another plant: build it from this one.")
     shares, rows = problem.shares()[1], problem.model_rows()
-    chosen = [i for i in np.argsort(-shares, kind="stable")[:MOST_MODELS] if shares[i] > 0]
+    chosen = [i for i in np.argsort(-shares, kind="stable")[:MAX_MODELS] if shares[i] > 0]
     settings = problem.weight_values(), problem.reference_rows()[-1]
     expansions = [linearize(state, effort, rows[i], *settings) for i in chosen]
     models = [LinearModel(*np.hsplit(jacobian.full(), [nx])) for jacobian, _ in expansions]

@@ -22,7 +22,7 @@ from lqbr_control.policies.time_varying import split_blocks
 from lqbr_control.status import Status
 
 MAX_REGIONS = 10_000
-MOST_STARTS = 2000  # more are thinned evenly for growing, and all are used for tuning
+MAX_STARTS = 2000  # more are thinned evenly for growing, and all are used for tuning
 CANDIDATES = 32  # knots of a path at which the policy is tested
 DIVERGED = 1e300  # a cost; finite, so that a start without weight counts for nothing
 PASSES = 6  # a new region can spoil an earlier start
@@ -74,7 +74,7 @@ class _Growth:
     def __init__(self, problem: Problem, policy: Policy, most: int, slack: float) -> None:
         starts, (shares, model_shares) = problem.start_rows(), problem.shares()
         chosen = np.flatnonzero(shares)
-        chosen = chosen[:: -(-len(chosen) // MOST_STARTS)]
+        chosen = chosen[:: -(-len(chosen) // MAX_STARTS)]
         self._shares, self._most, self._slack = shares[chosen] / shares[chosen].sum(), most, slack
         plain = Problem(
             problem.plant,

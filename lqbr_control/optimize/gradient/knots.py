@@ -48,7 +48,7 @@ class Knot:
         if self._last:
             return self._compile("step", [], [ca.SX(0, 1), total(self._terms), ca.SX(0, 1)])
         following = column(plant.next_state + loop.disturbance, loop.action[plant.nu :, 0])
-        outputs = [following, total(self._terms), plant.frozen.thaw(loop.tape)]
+        outputs = [following, total(self._terms), plant.stop_gradient.restore(loop.tape)]
         return self._compile("step", [], outputs)
 
     @cached_property
@@ -106,7 +106,7 @@ class Knot:
             nothing, pattern = ca.SX(0, 1), Pattern(np.zeros((m, 0), int), np.zeros((0, 2), int))
             return Expansion(nothing, curvature, nothing, nothing, pattern)
 
-        jacobian = ca.vertcat(plant.lift @ (plant.core_jacobian() @ moved), acted[nu:, :])
+        jacobian = ca.vertcat(plant.state_map @ (plant.reduced_jacobian() @ moved), acted[nu:, :])
         bends = ca.SX(n + loop.tuned.numel(), loop.tuned.numel())
         if exact:
             pull, both = ca.SX.sym("pull", m), ca.vertcat(loop.state, loop.tuned)
@@ -127,7 +127,9 @@ class Knot:
         nx, order = plant.nx, loop.structure.memory.numel()
         slope, remembered = self.weight * expansion(self._terms, self._point)[0], ca.SX(order, 1)
         if not self._last:
-            slope += ca.jtimes(plant.tangent, self._point, plant.lift.T @ self.costate[:nx], True)
+            slope += ca.jtimes(
+                plant.adjoint_step, self._point, plant.state_map.T @ self.costate[:nx], True
+            )
             remembered = self.costate[nx:, 0]
         by_action = loop.slope * column(slope[nx:], remembered)
         return column(slope[:nx], ca.SX(order, 1)), by_action

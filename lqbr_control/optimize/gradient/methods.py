@@ -20,8 +20,8 @@ Descent = Generator[tuple[np.ndarray, float], None, Status]
 
 SUFFICIENT_DECREASE, FLATTENING = 1e-4, 0.9  # the Wolfe conditions
 MAX_TRIALS = 30
-FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e-9, 1e12
-LEAST_SHARE, MOST_GAIN = 1e-3, 1.75  # a curvature 4 times too high gains 1.75 times its promise
+FIRST_DAMPING, MIN_DAMPING, MAX_DAMPING = 1e-3, 1e-9, 1e12
+MIN_SHARE, MAX_GAIN = 1e-3, 1.75  # a curvature 4 times too high gains 1.75 times its promise
 NEARBY = 0.02  # of the cost: the most that a step of an old curvature may promise
 QUIET_STEPS = 3  # one small decrease of a first-order method proves nothing
 
@@ -100,7 +100,7 @@ class Curvature:
     def judge(self, gain: float) -> None:
         """Shorten a step that fell short of its promise, and forget a curvature that is far off."""
         self.share = min(2 * self.share, 1.0) if gain > 0.25 else self.share / 4
-        if self.share < LEAST_SHARE or gain > MOST_GAIN:
+        if self.share < MIN_SHARE or gain > MAX_GAIN:
             self.factors, self.share = None, 1.0
 
 
@@ -156,8 +156,8 @@ def levenberg_marquardt(
                 gain = (cost - trial_cost) / predicted
                 if gain > 0:
                     p, cost = p + step, trial_cost
-            damping, growth = update_damping(damping, growth, gain, LEAST_DAMPING)
-            if damping > MOST_DAMPING:
+            damping, growth = update_damping(damping, growth, gain, MIN_DAMPING)
+            if damping > MAX_DAMPING:
                 return Status.NO_PROGRESS
             yield p, cost
 

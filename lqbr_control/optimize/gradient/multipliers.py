@@ -6,7 +6,7 @@ import numpy as np
 
 from lqbr_control.optimize.gradient.objective import Objective
 
-PENALTY_GROWTH, MOST_PENALTY = 10.0, 1e10
+PENALTY_GROWTH, MAX_PENALTY = 10.0, 1e10
 ENOUGH_PROGRESS = 0.25  # a row whose violation shrinks less than this has stalled
 
 
@@ -50,6 +50,6 @@ def penalty_places(objective: Objective) -> np.ndarray:
 def stiffen(objective: Objective, stalled: np.ndarray) -> None:
     """Raise these rows' penalties, and keep their multipliers."""
     places = penalty_places(objective)
-    factors = np.where(stalled & (objective.weights[places] < MOST_PENALTY), PENALTY_GROWTH, 1.0)
+    factors = np.where(stalled & (objective.weights[places] < MAX_PENALTY), PENALTY_GROWTH, 1.0)
     objective.weights[places] *= factors
     objective.shifts /= factors[:, None]

@@ -17,7 +17,7 @@ from lqbr_control.optimize.gradient.closed_loop import ClosedLoop
 from lqbr_control.optimize.gradient.first_order import total_gradient
 from lqbr_control.optimize.gradient.knots import Knot
 from lqbr_control.optimize.gradient.problem import Problem, require_room
-from lqbr_control.optimize.gradient.rollout import Addresses, Scenario, record, total_cost
+from lqbr_control.optimize.gradient.rollout import Addresses, RolloutInputs, record, total_cost
 from lqbr_control.optimize.gradient.second_order import sweep_curvature
 from lqbr_control.optimize.gradient.worker import Worker
 from lqbr_control.policies.policy import Policy
@@ -107,7 +107,7 @@ class Objective:
     def use_blocks(self, blocks: ArrayLike) -> None:
         """Replace the blocks by a copy of these, which may be more or fewer."""
         vars(self)["blocks"] = _checked_blocks(self, blocks)
-        self._scenario = Scenario(
+        self._scenario = RolloutInputs(
             self.starts,
             self.start_weights,
             self.models,

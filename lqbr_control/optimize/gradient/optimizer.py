@@ -19,7 +19,7 @@ from lqbr_control.status import Status
 Method = Literal["gauss_newton", "newton", "lbfgs", "gradient_descent"]
 
 LBFGS_MEMORY = 20
-MOST_COUPLED = 600  # parameters up to which timed blocks share one Hessian
+MAX_COUPLED = 600  # parameters up to which timed blocks share one Hessian
 STEPS_PER_ROUND = 25  # between updates of the multipliers
 MAX_ROUNDS = 60
 
@@ -80,7 +80,7 @@ class Optimizer(Objective):
         for block in fixed_blocks:
             free[whole_number("A fixed block", block, 0, len(free) - 1)] = 0.0
         if coupled is None:
-            coupled = self.structure.timed and free.size <= MOST_COUPLED
+            coupled = self.structure.timed and free.size <= MAX_COUPLED
 
         def descent() -> methods.Descent:
             if method in ("gauss_newton", "newton"):

@@ -11,7 +11,7 @@ from lqbr_control.kernels.calls import call
 from lqbr_control.kernels.jit import compiled
 
 
-class Scenario(NamedTuple):
+class RolloutInputs(NamedTuple):
     """What all threads read. K = horizon + 1 counts the knots."""
 
     starts: np.ndarray  # (starts, nx)
@@ -48,7 +48,7 @@ class Addresses(NamedTuple):
 
 
 @compiled
-def _load(scenario: Scenario, batch: Batch, index: int) -> None:
+def _load(scenario: RolloutInputs, batch: Batch, index: int) -> None:
     starts, models, width = len(scenario.starts), len(scenario.models), len(batch.shares)
     count, nx = starts * models * scenario.samples, scenario.starts.shape[1]
     for lane in range(width):
@@ -63,7 +63,9 @@ def _load(scenario: Scenario, batch: Batch, index: int) -> None:
 
 
 @compiled
-def simulate(step: Addresses, distance: int, scenario: Scenario, batch: Batch, index: int) -> float:
+def simulate(
+    step: Addresses, distance: int, scenario: RolloutInputs, batch: Batch, index: int
+) -> float:
     """Fill `batch`, and return its share of the cost."""
     _load(scenario, batch, index)
     knots, width = batch.active.shape
@@ -102,7 +104,7 @@ def simulate(step: Addresses, distance: int, scenario: Scenario, batch: Batch, i
 
 @compiled
 def run_knot(
-    kernels: Addresses, scenario: Scenario, batch: Batch, index: int, k: int, buffers: tuple
+    kernels: Addresses, scenario: RolloutInputs, batch: Batch, index: int, k: int, buffers: tuple
 ) -> None:
     """Run a kernel at knot k of the batch just simulated; `buffers` follow the common ports."""
     call(
@@ -120,7 +122,7 @@ def run_knot(
 
 @compiled
 def total_cost(
-    step: Addresses, distance: int, scenario: Scenario, batch: Batch, first: int, last: int
+    step: Addresses, distance: int, scenario: RolloutInputs, batch: Batch, first: int, last: int
 ) -> float:
     total = 0.0
     for index in range(first, last):
@@ -129,7 +131,9 @@ def total_cost(
 
 
 @compiled
-def record(audit: Addresses, scenario: Scenario, batch: Batch, index: int, out: np.ndarray) -> None:
+def record(
+    audit: Addresses, scenario: RolloutInputs, batch: Batch, index: int, out: np.ndarray
+) -> None:
     """Write the audit kernel's outputs for the batch just simulated to out (K, outputs, W)."""
     for k in range(len(out)):
         run_knot(audit, scenario, batch, index, k, (out[k],))

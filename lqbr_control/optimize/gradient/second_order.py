@@ -17,7 +17,7 @@ from lqbr_control.kernels.kernel import aligned_zeros
 from lqbr_control.linear.dense import multiply
 from lqbr_control.optimize.gradient.first_order import Slopes
 from lqbr_control.optimize.gradient.knots import Pattern
-from lqbr_control.optimize.gradient.rollout import Addresses, Batch, Scenario, run_knot
+from lqbr_control.optimize.gradient.rollout import Addresses, Batch, RolloutInputs, run_knot
 
 STACK = 64  # knots whose terms of E go into one matrix product
 
@@ -81,7 +81,7 @@ def _clear(matrix: np.ndarray) -> None:
 def sweep_curvature(
     expand: Addresses,
     pattern: Pattern,
-    scenario: Scenario,
+    scenario: RolloutInputs,
     batch: Batch,
     index: int,
     slopes: Slopes,

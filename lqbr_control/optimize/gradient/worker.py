@@ -7,14 +7,14 @@ from lqbr_control.optimize.gradient.closed_loop import ClosedLoop
 from lqbr_control.optimize.gradient.first_order import Slopes
 from lqbr_control.optimize.gradient.knots import Pattern
 from lqbr_control.optimize.gradient.problem import require_room
-from lqbr_control.optimize.gradient.rollout import Batch, Scenario
+from lqbr_control.optimize.gradient.rollout import Batch, RolloutInputs
 from lqbr_control.optimize.gradient.second_order import Curvatures, new_curvatures
 
 
 class Worker:
     """Works on batches `first` up to `last`."""
 
-    def __init__(self, loop: ClosedLoop, scenario: Scenario, first: int, last: int) -> None:
+    def __init__(self, loop: ClosedLoop, scenario: RolloutInputs, first: int, last: int) -> None:
         self.first, self.last = first, last
         knots, width = len(scenario.discounts), scenario.costs.shape[1]
         (count, size), n, q = scenario.blocks.shape, loop.state.numel(), loop.tuned.numel()

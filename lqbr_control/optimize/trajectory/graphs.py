@@ -43,7 +43,7 @@ class Graphs:
         self.narrow, self.wide = self._rollout(1), self._rollout(self.width)
 
         times = Products()
-        jacobian = ca.horzcat(ca.SX(plant.nx, 1), plant.core_jacobian(times))
+        jacobian = ca.horzcat(ca.SX(plant.nx, 1), plant.reduced_jacobian(times))
         stage = _quadratic(*expansion(cost.stage, ca.vertcat(plant.x, plant.u)))
         end = widened(_quadratic(*expansion(cost.end, plant.x)), self.width)
         model = ca.vertcat(jacobian, stage)
@@ -81,10 +81,10 @@ class Graphs:
         plant, nx = self._plant, self._plant.nx
         value = ca.SX.sym("value", nx, self.gain_columns)
         first = ca.SX.sym("first")  # the tile [1, 0, ...], which selects the gradient's column
-        hessian = plant.lift.T @ ca.tril2symm(ca.tril(value[:, 1 : 1 + nx])) @ plant.lift
+        hessian = plant.state_map.T @ ca.tril2symm(ca.tril(value[:, 1 : 1 + nx])) @ plant.state_map
         times = Products()
         product = times(shared(ca.tril2symm(ca.tril(hessian))), record.tiles[:nx, :])
-        product[:, 0] += plant.lift.T @ value[:, 0] * first
+        product[:, 0] += plant.state_map.T @ value[:, 0] * first
         q = record.tiles[nx:, :] + times(shared(record.scalars_of(jacobian)[:, 1:].T), product)
         inputs = [shared(value), *record.ports, lanes(first), shared(plant.parameters.symbol)]
         return Kernel("sweep", inputs, [lanes(lower_tiles(q, self.width))], self.width, times)

@@ -11,8 +11,8 @@ from lqbr_control.optimize.trajectory.sweep import linearize, sweep_back
 from lqbr_control.optimize.trajectory.workspace import Sweep, Trajectory, Trial
 from lqbr_control.status import Status
 
-LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e6  # relative to Quu's diagonal
-LEAST_SHARE = 2.0**-8
+MIN_DAMPING, MAX_DAMPING = 1e-3, 1e6  # relative to Quu's diagonal
+MIN_SHARE = 2.0**-8
 SUFFICIENT_GAIN = 0.1
 NEGLIGIBLE_COST = 1e-14
 
@@ -54,7 +54,7 @@ def _line_search(
 ) -> tuple[float, float]:
     """Take the whole step, or else the best shorter one. Return the cost and the step's gain."""
     trial, share = narrow, 1.0
-    while share >= LEAST_SHARE:
+    while share >= MIN_SHARE:
         lane, reached = _roll_out(t, trial, share)
         taken = trial.shares[lane]
         gain = (cost - reached) / (predicted * taken * (2.0 - taken))
@@ -90,8 +90,8 @@ def improve_trajectory(
             linearize(t, s)
         predicted = sweep_back(t, s, damping)
         while not math.isfinite(predicted):
-            damping, growth = update_damping(damping, growth, math.nan, LEAST_DAMPING)
-            if damping > MOST_DAMPING:
+            damping, growth = update_damping(damping, growth, math.nan, MIN_DAMPING)
+            if damping > MAX_DAMPING:
                 return Status.NOT_FINITE.value, iteration, cost
             predicted = sweep_back(t, s, damping)
         if predicted <= tolerance * abs(cost) + NEGLIGIBLE_COST:
@@ -102,9 +102,9 @@ def improve_trajectory(
                 cost,
             )
         cost, gain = _line_search(t, narrow, wide, cost, predicted)
-        damping, growth = update_damping(damping, growth, gain, LEAST_DAMPING)
+        damping, growth = update_damping(damping, growth, gain, MIN_DAMPING)
         moved = gain > 0.0
-        if damping > MOST_DAMPING:
+        if damping > MAX_DAMPING:
             return Status.NO_PROGRESS.value, iteration, cost
         if 2.0 * monotonic(clock) - began > deadline:  # another such iteration would overrun
             return Status.OUT_OF_TIME.value, iteration, cost

@@ -42,10 +42,13 @@ class RobustGraphs:
 
         slope, bend = expansion(cost.stage, ca.vertcat(plant.x, plant.u))
         linearizing, expanding, evaluating = Products(), Products(), Products()
-        derivatives = [plant.core_jacobian(linearizing), slope, ca.tril(bend)]
+        derivatives = [plant.reduced_jacobian(linearizing), slope, ca.tril(bend)]
         packed, record, (J, slope, bend) = _stored(derivatives)
         value, Vx, Vxx = _quadratic(nx)
-        Vx, Vxx = plant.lift.T @ Vx, ca.tril2symm(ca.tril(plant.lift.T @ Vxx @ plant.lift))
+        Vx, Vxx = (
+            plant.state_map.T @ Vx,
+            ca.tril2symm(ca.tril(plant.state_map.T @ Vxx @ plant.state_map)),
+        )
         curvature = expanding(lanes(J.T), expanding(lanes(Vxx), J))
         slope, bend = slope + J.T @ Vx, bend + ca.tril(curvature)
         q = [ca.horzcat(slope[nx:], bend[nx:, :]), _packed(slope[:nx], bend[:nx, :nx])]

@@ -21,7 +21,7 @@ def descriptor(key: schema.Key) -> ParameterDescriptor:
         additional_constraints="; ".join(rules),
         dynamic_typing=True,
     )
-    least, most = max(about.least, -sys.float_info.max), min(about.most, sys.float_info.max)
+    least, most = max(about.minimum, -sys.float_info.max), min(about.maximum, sys.float_info.max)
     if key.kind is int:
         bounds = int(max(least, -(2**53))), int(min(most, 2**53))
         described.integer_range = [IntegerRange(from_value=bounds[0], to_value=bounds[1], step=1)]

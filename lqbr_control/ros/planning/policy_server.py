@@ -10,19 +10,18 @@ from geometry_msgs.msg import PoseArray
 from rclpy.task import Future
 
 from lqbr_control.config import schema
-from lqbr_control.config.config import Config
+from lqbr_control.config.config import POLICY_SERVER, Config
 from lqbr_control.config.files import dump_config
 from lqbr_control.config.locations import state_file
-from lqbr_control.config.sections.control import POLICY_SERVER
 from lqbr_control.errors import ConfigError, LqbrError
 from lqbr_control.job import Job, JobQueue, Result
 from lqbr_control.messages.plan import Plan, PlanFormat
 from lqbr_control.messages.report import Report
+from lqbr_control.mpc.assembly import build_planner
 from lqbr_control.mpc.pacing import PacedPlanner
 from lqbr_control.ros.common import topics
 from lqbr_control.ros.common.node import Diagnosis, LqbrNode
 from lqbr_control.ros.planning.goal_topics import GoalInputs
-from lqbr_control.workflows.assembly import build_planner
 
 
 class PolicyServerNode(LqbrNode):

@@ -15,7 +15,7 @@ from lqbr_control.reference.trajectory import Waypoints, check_point_count
 from lqbr_control.ros.common import topics
 
 POINTS_AT_ONCE = 32
-MOST_NAMES = 1000
+MAX_NAMES = 1000
 FIELDS = "positions", "velocities", "accelerations", "efforts"  # of a point, before its time
 ENCAPSULATION = 4  # bytes before the content, from whose start alignment is counted
 
@@ -48,7 +48,7 @@ def read_trajectory(message: bytes) -> Job[tuple[float, Waypoints]]:
     try:
         cdr = _Cdr(message)
         stamp, _frame = cdr.seconds(), cdr.text()
-        if (joints := cdr.count()) > MOST_NAMES:
+        if (joints := cdr.count()) > MAX_NAMES:
             raise ConfigError(f"The trajectory names {joints} joints: name only the robot's.")
         names, count = [cdr.text() for _ in range(joints)], cdr.count()
         points = (

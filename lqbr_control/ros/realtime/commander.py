@@ -10,7 +10,7 @@ from lqbr_control.config.locations import state_file
 from lqbr_control.errors import LqbrError
 from lqbr_control.messages.recording import Recording
 from lqbr_control.messages.report import COMMANDING, Mode
-from lqbr_control.messages.ring_buffer import Track
+from lqbr_control.messages.ring_buffer import RingBuffer
 from lqbr_control.ros.common import topics
 from lqbr_control.ros.common.node import LqbrNode
 from lqbr_control.ros.realtime.drive_output import command_sender
@@ -37,7 +37,7 @@ class Commander:
         self.reports = node.speak(report_topic, topics.LATEST)
         self._faults = node.speak(topics.FAULTS, topics.HISTORY, String)
         self.manager = ControllerManager(node, responsible, self._silenced)
-        self.recent = Track(DUMP_ROWS, len(self._report.numbers))
+        self.recent = RingBuffer(DUMP_ROWS, len(self._report.numbers))
         self.last_fault = ""
         self._released, self._stall = False, StallGuard()
         node.every(SUPERVISION_PERIOD, self._supervise)

@@ -8,8 +8,7 @@ from typing import Any
 from diagnostic_msgs.msg import DiagnosticStatus
 from std_msgs.msg import Bool
 
-from lqbr_control.config.config import Config
-from lqbr_control.config.sections.control import CONTROLLER, POLICY_SERVER
+from lqbr_control.config.config import CONTROLLER, POLICY_SERVER, Config
 from lqbr_control.errors import ConfigError, PlanError
 from lqbr_control.messages.estimate import Estimate
 from lqbr_control.messages.plan import PlanFormat
@@ -19,7 +18,7 @@ from lqbr_control.ros.common.node import Diagnosis, LqbrNode
 from lqbr_control.ros.realtime.commander import Commander
 from lqbr_control.ros.realtime.forward_controller import JointOrderCheck
 from lqbr_control.ros.realtime.tick_meter import TickMeter
-from lqbr_control.workflows.assembly import build_controller
+from lqbr_control.tracking.assembly import build_controller
 
 LEVELS = {Mode.ACTIVE: DiagnosticStatus.OK, Mode.DISARMED: DiagnosticStatus.OK}
 LEVELS |= {Mode.HOLDING: DiagnosticStatus.WARN, Mode.STOPPING: DiagnosticStatus.OK}

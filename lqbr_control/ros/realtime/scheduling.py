@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import os
 
-from lqbr_control.config.config import RealtimeSettings
+from lqbr_control.config.sections.realtime import RealtimeSettings
 
 MCL_CURRENT, MCL_ONFAULT = 1, 4  # lock what is mapped as it is touched, not whole libraries
 

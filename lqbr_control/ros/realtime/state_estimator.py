@@ -7,8 +7,7 @@ from typing import Any
 from diagnostic_msgs.msg import DiagnosticStatus
 from sensor_msgs.msg import JointState
 
-from lqbr_control.config.config import Config
-from lqbr_control.config.sections.control import CONTROLLER, POLICY_SERVER, STATE_ESTIMATOR
+from lqbr_control.config.config import CONTROLLER, POLICY_SERVER, STATE_ESTIMATOR, Config
 from lqbr_control.errors import PlanError
 from lqbr_control.estimation.estimator import Estimator, noise_levels
 from lqbr_control.messages.plan import PlanFormat

@@ -13,7 +13,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from lqbr_control.config.sections.simulation import Scenario
+from lqbr_control.config.config import Config
 from lqbr_control.errors import ModelError
 from lqbr_control.models.robot import Robot
 from lqbr_control.simulation.gazebo import server, world
@@ -26,9 +26,9 @@ PATIENCE = 120.0  # s without a word from the server
 class GazeboPlant(SimulatedPlant):
     """Gazebo's own pause stops its time. Gazebo's reset takes it back to the start, braked."""
 
-    def __init__(self, robot: Robot, scenario: Scenario, view: bool = False) -> None:
-        super().__init__(robot, scenario)
-        prefix, own = find_gazebo(), scenario.simulation
+    def __init__(self, robot: Robot, config: Config, view: bool = False) -> None:
+        super().__init__(robot, config)
+        prefix, own = find_gazebo(), config.simulation
         at_times = (own.true_parameters(robot, time) for time in (0.0, *self._change_times))
         self._variants = list(dict.fromkeys(tuple(parameters) for parameters in at_times))
         q = robot.dynamics.q

@@ -15,7 +15,7 @@ from lqbr_control.models.robot import Robot
 
 WORLD = "lqbr"
 UNLIMITED = 1e16  # the drive limits the effort, and nothing limits the speed
-LEAST_MASS, LEAST_MOMENT = 1e-5, 1e-9  # Gazebo drops a lighter link, and all beyond it
+MIN_MASS, MIN_MOMENT = 1e-5, 1e-9  # Gazebo drops a lighter link, and all beyond it
 
 
 def joint_name(name: str) -> str:
@@ -60,10 +60,10 @@ def write_world(folder: Path, robot: Robot, variants: Sequence[Any], step: float
 
 
 def _model(robot: Robot, true: Any, step: float, drawn: bool) -> ET.Element:
-    model, loading = ET.fromstring(robot.description), robot.loading
+    model, corrections = ET.fromstring(robot.description), robot.corrections
     if drawn:
         _add_shapes(model)
-    scales = dict(zip(loading.links, true.link_mass if loading.links else (), strict=True))
+    scales = dict(zip(corrections.links, true.link_mass if corrections.links else (), strict=True))
     for link in model.findall("link"):
         scale, inertial = scales.get(link.attrib["name"], 1.0), link.find("inertial")
         mass, inertia = (0.0, np.zeros((3, 3))) if inertial is None else link_inertia(link)
@@ -77,19 +77,19 @@ def _model(robot: Robot, true: Any, step: float, drawn: bool) -> ET.Element:
             end.set("link", f"{end.attrib['link']}_link")
     ET.SubElement(model, "link", name="world")
     _fix(model, "world", f"{next(iter(robot.tree.frames))}_link", np.zeros(3))
-    if loading.payload_frame and (mass := true.payload_mass.item()) > WEIGHTLESS:
+    if corrections.payload_frame and (mass := true.payload_mass.item()) > WEIGHTLESS:
         _set_inertia(ET.SubElement(model, "link", name="payload"), mass, np.zeros((3, 3)))
-        centre = loading.payload_centre + true.payload_offset / mass
-        _fix(model, f"{loading.payload_frame}_link", "payload", centre)
+        centre = corrections.payload_centre + true.payload_offset / mass
+        _fix(model, f"{corrections.payload_frame}_link", "payload", centre)
     return model
 
 
 def _set_inertia(link: ET.Element, mass: float, inertia: np.ndarray) -> None:
     least, middle, most = np.linalg.eigvalsh(inertia)
     # Gazebo refuses moments that break the triangle inequality, even by rounding.
-    inertia = inertia + (max(most - middle - least, 0.0) + LEAST_MOMENT) * np.eye(3)
+    inertia = inertia + (max(most - middle - least, 0.0) + MIN_MOMENT) * np.eye(3)
     inertial = _child(link, "inertial")
-    _child(inertial, "mass").set("value", repr(float(max(mass, LEAST_MASS))))
+    _child(inertial, "mass").set("value", repr(float(max(mass, MIN_MASS))))
     moments = words(inertia[np.triu_indices(3)]).split()
     _child(inertial, "inertia").attrib.update(zip(MOMENTS, moments, strict=True))
 

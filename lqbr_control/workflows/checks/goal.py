@@ -9,7 +9,7 @@ from lqbr_control.config.config import Config
 from lqbr_control.models.limits import Limits
 from lqbr_control.models.robot import Robot
 from lqbr_control.models.statics import Statics
-from lqbr_control.mpc.problem import Objective
+from lqbr_control.mpc.problem import MpcProblem
 from lqbr_control.policies.catalog import sensed_states
 from lqbr_control.workflows.checks.finding import Finding
 
@@ -20,7 +20,7 @@ USUAL_DELAY, LONGEST_DELAY = 0.005, 0.5  # s: of a loop over ROS topics, and the
 
 def goal_gain(robot: Robot, config: Config, goal: np.ndarray) -> np.ndarray:
     """K (nu, 2 nq) of u = -K (x - goal), to which plans tend there. Zero if none can hold it."""
-    objective = Objective(robot, config)
+    objective = MpcProblem(robot, config)
     weights = objective.weights(config, Limits.of(robot, config.limits))
     return -objective.regulator(goal, objective.plant.parameters.values(), weights, "lqr").gain
 

@@ -15,11 +15,11 @@ USUAL_SPEED = 3.0  # rad/s, where the URDF's limit is missing or far off
 SPEED_RANGE = 1.0, 6.0
 # No guess exceeds this share of the arm's own inertia, since many effort limits are placeholders.
 ARM_SHARE = 0.15
-LEAST_JOINTS = 3  # fewer are seldom a geared arm
+MIN_JOINTS = 3  # fewer are seldom a geared arm
 
 
 def guess_rotors(draft: Draft, robot: Robot) -> None:
-    if robot.rotor_inertia.any() or not robot.fully_actuated or robot.nq < LEAST_JOINTS:
+    if robot.rotor_inertia.any() or not robot.fully_actuated or robot.nq < MIN_JOINTS:
         return
     effort = robot.dynamics.selection.full() @ robot.effort_limit
     speed = np.where(np.isfinite(robot.velocity_limit), robot.velocity_limit, USUAL_SPEED)

@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 from lqbr_control.config import schema
 from lqbr_control.models.robot import Robot
 from lqbr_control.models.statics import Statics
-from lqbr_control.reference.goals import SPEED_SHARE
 from lqbr_control.reference.motion import SPEED_UP_TIME, Motion
+from lqbr_control.reference.moves import SPEED_SHARE
 from lqbr_control.workflows.starter.draft import Draft, listed
 
 MOVE, SLIDE, TILT = 0.3, 0.1, 0.05  # the first run's step in rad and m, and a passive joint's
@@ -15,7 +15,7 @@ CLEARANCE = 0.7  # rad or m from the limits, where the range allows: room for tw
 EASY_LOAD = 0.6  # share of an effort limit that holding a pose may take
 SLOWEST = 0.01  # rad/s
 POSITION_WEIGHT = 100.0
-BANDWIDTH, MOST_BANDWIDTH = 20.0, 60.0  # rad/s: usual, and the most against friction
+BANDWIDTH, MAX_BANDWIDTH = 20.0, 60.0  # rad/s: usual, and the most against friction
 STICKING_ERROR, SATURATING_ERROR = 0.005, 0.05  # rad or m
 
 
@@ -116,7 +116,7 @@ def _inertias(robot: Robot, pose: np.ndarray) -> np.ndarray:
 def _scale_tracking(draft: Draft, robot: Robot, pose: np.ndarray) -> None:
     """A regulator's stiffness is about sqrt(position weight / effort weight)."""
     inertia = _inertias(robot, pose)
-    against_friction = np.minimum(robot.friction / STICKING_ERROR, inertia * MOST_BANDWIDTH**2)
+    against_friction = np.minimum(robot.friction / STICKING_ERROR, inertia * MAX_BANDWIDTH**2)
     stiffness = np.maximum(inertia * BANDWIDTH**2, against_friction) + robot.damping * BANDWIDTH
     stiffness = np.minimum(stiffness[robot.actuated], robot.effort_limit / SATURATING_ERROR)
     _set_weights(draft, stiffness, BANDWIDTH)
