@@ -84,6 +84,7 @@ class WatchdogSettings:
 
 @dataclass(frozen=True)
 class DriveSettings:
+    mode: str = setting("effort", "What the drive takes as its command.")
     state_topic: str = setting("joint_states", "The driver's JointState topic.")
     output: str = setting(
         "array",
