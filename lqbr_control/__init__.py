@@ -7,7 +7,8 @@ from typing import Any
 _HOMES = {
     "errors": ["LqbrError", "ConfigError", "ModelError", "PlanError", "ProblemError"],
     "models.robot": ["Robot"],
-    "workflows.control_loop": ["ControlLoop", "Command"],
+    "workflows.control_loop": ["ControlLoop"],
+    "messages.command": ["Command"],
     "status": ["Status"],
     "linear": ["lqbr", "LinearDesign", "LinearModel", "ExplicitModel", "ImplicitModel"],
     "costs.tracking": ["tracking_cost"],

@@ -2,7 +2,9 @@
 
 from enum import IntEnum
 
-from lqbr_control.messages.layout import Message, Scalar
+import numpy as np
+
+from lqbr_control.messages.layout import Layout, Message, Scalar
 from lqbr_control.models.robot import Robot
 
 
@@ -16,16 +18,29 @@ class Sensor(IntEnum):
     JUMPED = 4  # further than any joint moves between two readings
 
 
-class Estimate(Message):
-    """The state is for the moment at which a command sent now will act."""
+def estimate_layout(robot: Robot) -> Layout:
+    """The fields of an `Estimate`, which explains each."""
+    nq = robot.nq
+    layout = Layout(time=1, position=nq, velocity=nq, disturbance=nq, residual=nq, sensors=nq)
+    layout.group("state", "position", "velocity")
+    layout.group("mean", "position", "disturbance")  # the Kalman filter's state
+    return layout
 
-    time = Scalar(float)  # the reading's stamp
+
+class Estimate(Message):
+    """The robot's state at the moment at which a command that is sent now will act.
+
+    Each array has an entry per joint, except `state`, which is (q, v).
+    """
+
+    time = Scalar(float)  # s: the reading's stamp
 
     def __init__(self, robot: Robot) -> None:
-        nq = robot.nq
-        super().__init__(time=1, position=nq, velocity=nq, disturbance=nq, residual=nq, sensors=nq)
-        self.position, self.velocity = self.field("position"), self.field("velocity")
-        self.state = self.field("position", "velocity")
-        self.disturbance = self.field("disturbance")  # all effort that the model does not explain
-        self.residual = self.field("residual")  # the measured positions less these
-        self.sensors = self.field("sensors")  # a Sensor for each joint
+        super().__init__(estimate_layout(robot))
+        fields = self.fields
+        self.state: np.ndarray = fields.state
+        self.position: np.ndarray = fields.position
+        self.velocity: np.ndarray = fields.velocity
+        self.disturbance: np.ndarray = fields.disturbance  # all effort that the model lacks
+        self.residual: np.ndarray = fields.residual  # the measured positions less `position`
+        self.sensors: np.ndarray = fields.sensors  # a Sensor for each joint

@@ -4,12 +4,12 @@ from enum import IntEnum
 
 import numpy as np
 
-from lqbr_control.messages.layout import Message, Scalar
+from lqbr_control.messages.layout import Layout, Message, Scalar
 from lqbr_control.models.robot import Robot
 
 
 class Mode(IntEnum):
-    """Recordings hold these numbers."""
+    """The controller's state as users see it. Recordings hold these numbers."""
 
     DISARMED = 0  # silent
     SUPERSEDED = 1  # silent, while the watchdog holds the robot
@@ -27,44 +27,67 @@ ARMED = frozenset({Mode.ACTIVE, Mode.HOLDING})
 COMMANDING = ARMED | {Mode.FAULT, Mode.RELEASING, Mode.STOPPING}
 
 
+def trust_layout(robot: Robot) -> Layout:
+    """What the monitor has found out about the drive. `tracking.trust.Trust` explains each."""
+    return Layout(adds_gravity=1, adds_payload=1, reversed=robot.nu, softened=robot.nu)
+
+
+def report_layout(robot: Robot) -> Layout:
+    """The fields of a `Report`, which explains each."""
+    nq, nu = robot.nq, robot.nu
+    layout = Layout(
+        time=1,
+        mode=1,
+        epoch=1,
+        arming=1,
+        position=nq,
+        velocity=nq,
+        disturbance=nq,
+        command=nu,
+        applied=nu,
+        residual=nq,
+        outside=nq,
+        load=nu,
+        **trust_layout(robot).sizes,
+        driven=1,
+    )
+    layout.group("state", "position", "velocity")
+    layout.group("computed", "position", "load")  # by the control law, in one piece
+    layout.group("trust", "adds_gravity", "softened")
+    return layout
+
+
 class Report(Message):
-    time = Scalar(float)
+    """The controller's account of one tick. Efforts are in N m or N, and positions in rad or m."""
+
+    time = Scalar(float)  # s: the stamp of the joint state that it answers
     mode = Scalar(Mode)
     epoch = Scalar(int)  # changes whenever control is lost, so that earlier plans are void
     arming = Scalar(int)  # changes whenever the controller is armed
     driven = Scalar(bool)  # whether the drive is applying `command`, be it new or left standing
 
     def __init__(self, robot: Robot) -> None:
-        nq, nu = robot.nq, robot.nu
-        super().__init__(
-            time=1,
-            mode=1,
-            epoch=1,
-            arming=1,
-            state=2 * nq,
-            disturbance=nq,
-            command=nu,
-            applied=nu,
-            residual=nq,
-            outside=nq,
-            load=nu,
-            adds_gravity=1,
-            adds_payload=1,
-            reversed=nu,
-            softened=nu,
-            driven=1,
-        )
-        self.state = self.field("state")
-        # The effort that the model does not explain: its bounded error, and what lies beyond.
-        self.disturbance, self.outside = self.field("disturbance"), self.field("outside")
-        # `applied` is the command plus the gravity that the drive adds.
-        self.command, self.applied = self.field("command"), self.field("applied")
-        # The measured positions less the state's: identification must not see the model's echo.
-        self.residual = self.field("residual")
-        # The effort that holds the robot still, beyond the configured model's gravity.
-        self.load_effort = self.field("load")
-        # What the monitor has found out about the drive; see `Trust`.
-        self.trust = self.field("adds_gravity", "softened")
+        super().__init__(report_layout(robot))
+        fields = self.fields
+        # The state (q, v) that the command was computed from, shape (2 nq,), and its halves.
+        self.state: np.ndarray = fields.state
+        self.position: np.ndarray = fields.position
+        self.velocity: np.ndarray = fields.velocity
+        # The effort that the model does not explain, each (nq,). `disturbance` is the part that
+        # counts as model error and is cancelled. `outside` is what lies beyond those bounds.
+        self.disturbance: np.ndarray = fields.disturbance
+        self.outside: np.ndarray = fields.outside
+        # What the drive is sent, and the effort that this puts on the joints, with any gravity
+        # that the drive adds. Each is (nu,).
+        self.command: np.ndarray = fields.command
+        self.applied: np.ndarray = fields.applied
+        # The measured positions less `position`. Identification needs the measurement itself,
+        # because the estimate already contains the model.
+        self.residual: np.ndarray = fields.residual
+        # The effort that holds the robot still, beyond the configured model's gravity: (nu,).
+        self.load_effort: np.ndarray = fields.load
+        self.trust: np.ndarray = fields.trust
 
     def _is_valid(self, numbers: np.ndarray) -> bool:
-        return super()._is_valid(numbers) and 0 <= numbers[self.columns["mode"].start] < len(Mode)
+        mode = numbers[self.columns["mode"].start]
+        return super()._is_valid(numbers) and 0 <= mode < len(Mode)

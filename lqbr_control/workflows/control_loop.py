@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +16,7 @@ from lqbr_control.config.files import load_config, load_robot, with_paths
 from lqbr_control.config.locations import find_config
 from lqbr_control.errors import ConfigError
 from lqbr_control.estimation.estimator import Estimator
+from lqbr_control.messages.command import Command
 from lqbr_control.messages.report import COMMANDING
 from lqbr_control.models.robot import Robot
 from lqbr_control.mpc.assembly import build_planner
@@ -30,17 +30,6 @@ if TYPE_CHECKING:
     from lqbr_control.workflows.planning import InlinePlanning
 
 MAX_FAULTS = 10_000  # kept; the oldest go first
-
-
-@dataclass(frozen=True, slots=True)
-class Command:
-    """For the drive, in the order of `actuated_names`. None stands for what it does not take."""
-
-    effort: np.ndarray | None
-    position: np.ndarray | None = None
-    velocity: np.ndarray | None = None
-    stiffness: np.ndarray | None = None
-    damping: np.ndarray | None = None
 
 
 class ControlLoop:
