@@ -10,6 +10,7 @@ import numpy as np
 
 from lqbr_control.estimation.sensor_checks import LARGEST_VELOCITY, Reading, check_readings
 from lqbr_control.kernels.recurrence import CompiledRecurrence, Recurrence
+from lqbr_control.models.integrators import constant_acceleration
 from lqbr_control.models.plant import difference
 from lqbr_control.models.robot import Robot
 
@@ -32,9 +33,9 @@ class KalmanStep(CompiledRecurrence):
         q, v, learned = ca.vertsplit(kernel.state("mean", 3 * nq), nq)
         model = kernel.inputs.add("parameters", d.parameters.values())
         # A weight that the model has just taken on must leave the unknown torque, or count twice.
-        weight = d.tree.inverse_dynamics(q, ca.SX.zeros(nq), ca.SX.zeros(nq), robot.gravity)
+        weight = d.gravity_torque(q)
         new, old = (
-            ca.substitute(weight, d.parameters.symbol, parameters)
+            d.with_parameters(weight, parameters)
             for parameters in (kernel.advance("model", model), kernel.state("model", model.numel()))
         )
         bandwidth = kernel.input("disturbance_bandwidth")
@@ -44,7 +45,7 @@ class KalmanStep(CompiledRecurrence):
         # whose readings are lost is taken to stand, so that it cannot upset the others' estimates.
         a = d.acceleration(q, v, kernel.input("applied", robot.nu), dt)
         a, v = ca.if_else(driven * (1 - lost), a, 0), (1 - lost) * v
-        ahead_q, ahead_v = q + dt * (v + dt / 2 * a), v + dt * a
+        ahead_q, ahead_v = constant_acceleration(q, v, a, dt)
 
         noises = kernel.input("position_noise", nq), kernel.input("velocity_noise", nq)
         reading = Reading(kernel.input("position", nq), kernel.input("velocity", nq), noises[0], dt)

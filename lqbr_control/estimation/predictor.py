@@ -8,6 +8,7 @@ import numpy as np
 from lqbr_control.kernels.function import CompiledFunction
 from lqbr_control.kernels.inputs import Inputs
 from lqbr_control.models.corrections import MAX_DELAY
+from lqbr_control.models.integrators import constant_acceleration
 from lqbr_control.models.robot import Robot
 
 SLOTS = 128
@@ -27,7 +28,7 @@ class Predictor:
         overlap = ca.fmax(ca.fmin(sent[:, 1], end) - ca.fmax(sent[:, 0], begin), 0)
         effort, dt = sent[:, 2:].T @ overlap / ca.fmax(ca.sum1(overlap), 1e-300), end - begin
         a = ca.substitute(d.acceleration(q + dt / 2 * v, v, effort, dt), d.parameters.symbol, model)
-        state = ca.vertcat(q + dt * (v + dt / 2 * a), v + dt * a)
+        state = ca.vertcat(*constant_acceleration(q, v, a, dt))
         function = CompiledFunction("predictor", [inputs.symbol], ca.cse([effort, state]))
         self._inputs, self._run = inputs.views(function.inputs[0]), function.run
         self._effort, self._state = function.outputs

@@ -11,6 +11,7 @@ from lqbr_control.identification.recursive import GATE, REDUNDANCY, Ranges, conf
 from lqbr_control.identification.regressor import Regressor, build_evidence, tune_evidence, weigh
 from lqbr_control.identification.windows import OVERLAP, mean_motion
 from lqbr_control.kernels.jit import compiled
+from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot
 from lqbr_control.models.uncertainty import Uncertainty
 
@@ -95,8 +96,9 @@ def _in_order(samples: np.ndarray, robot: Robot) -> np.ndarray:
     samples = samples[np.unique(samples[:, 0], return_index=True)[1]]
     if len(samples) < 2:
         raise ConfigError("The recording holds no positions with efforts: record the robot moving.")
-    angles = 1 + np.flatnonzero(robot.wraps)
-    samples[:, angles] = np.unwrap(samples[:, angles], axis=0)
+    positions = samples[:, 1 : 1 + robot.nq]
+    turns = nearest_turn(positions[1:], positions[:-1], robot.wraps) - positions[1:]
+    positions[1:] += np.cumsum(turns, axis=0)
     samples[:, 0] -= samples[0, 0]
     return samples
 

@@ -1,8 +1,6 @@
 """A fixed-base robot, read from its URDF."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,39 +14,24 @@ from lqbr_control.description import urdf
 from lqbr_control.description.xml_tree import to_text
 from lqbr_control.errors import ModelError
 from lqbr_control.kernels.function import BatchFunction, CompiledFunction
-from lqbr_control.models.corrections import Corrections
 from lqbr_control.models.dynamics import Dynamics
 from lqbr_control.models.integrators import Integrator
+from lqbr_control.models.mechanism import Mechanism
 from lqbr_control.models.plant import Plant
 from lqbr_control.models.tree import Tree
 
 MAX_JOINTS = 64
-GRAVITY = (0.0, 0.0, -9.81)
-FRICTION_VELOCITY = 0.05
+GRAVITY = (0.0, 0.0, -9.81)  # m/s^2
+FRICTION_VELOCITY = 0.05  # rad/s or m/s
+MAX_LOCKED_POSITION = 1e6  # rad or m
 
 
-@dataclass(frozen=True, eq=False)
-class Robot:
-    """State x = (q, v), one position a joint. Inputs u are the driven joints' efforts. SI units."""
+class Robot(Mechanism):
+    """A fixed-base robot: its joints and limits, its equations of motion, and their values.
 
-    source: str  # the whole URDF, with any xacro expanded
-    description: str  # the URDF of inertias and joints alone, with locked joints fixed
-    tree: Tree
-    joint_names: list[str]
-    actuated_names: list[str]
-    slides: np.ndarray  # (nq,) bool
-    wraps: np.ndarray  # (nq,) bool: continuous joints
-    lower: np.ndarray  # (nq,); a limit that is not known is infinite
-    upper: np.ndarray
-    velocity_limit: np.ndarray
-    effort_limit: np.ndarray  # (nu,)
-    damping: np.ndarray  # (nq,)
-    friction: np.ndarray
-    rotor_inertia: np.ndarray
-    friction_velocity: float
-    gravity: np.ndarray  # (3,), in the base link's frame
-    swinging: tuple[str, ...] = ()  # as stated; `swings` has the passive joints too
-    corrections: Corrections = Corrections()
+    The state is x = (q, v), with one position per joint. The inputs u are the efforts of the
+    actuated joints. All units are SI.
+    """
 
     @classmethod
     def from_urdf(
@@ -85,88 +68,63 @@ class Robot:
     ) -> "Robot":
         """Model `joints`, in that order; by default, all that move and mimic no other.
 
-        The rest are locked at `locked_positions`, or as near 0 as their limits allow. A per-joint
-        option is one number or one a joint, and None keeps the URDF's value.
+        The others are locked at `locked_positions`, or as near 0 as their limits allow. A per-joint
+        option is one number for all joints or one for each, and None keeps the URDF's value.
         """
         element = urdf.parse(text)
         movable = urdf.movable_joints(element)
-        default = [name for name, joint in movable.items() if not joint.mimics]
-        names = _chosen("model", default if joints is None else joints, "movable", list(movable))
+        if joints is None:
+            joints = [name for name, joint in movable.items() if not joint.mimics]
+        names = _checked_names("model", joints, "movable", list(movable))
         if len(names) > MAX_JOINTS:
             raise ModelError(
                 f"{len(names)} joints are over the limit of {MAX_JOINTS}: model fewer."
             )
-        driven = _chosen("actuate", names if actuated is None else actuated, "modelled", names)
-        locked = {n: min(max(0.0, j.lower), j.upper) for n, j in movable.items() if n not in names}
-        if locked_positions:
-            _chosen("lock", list(locked_positions), "unmodelled", list(locked))
-        locked |= locked_positions or {}
-        for name in (name for name, position in locked.items() if not abs(position) < 1e6):
-            raise ModelError(f"Cannot lock {name!r} at {locked[name]:g}: give a finite position.")
-        description = urdf.reduced(element, locked)
+        if actuated is None:
+            actuated = names
+        actuated_names = _checked_names("actuate", actuated, "modelled", names)
+        unmodelled = {name: joint for name, joint in movable.items() if name not in names}
+        description = urdf.reduced(element, _resting_positions(unmodelled, locked_positions or {}))
+        if swinging:
+            _checked_names("swing", swinging, "modelled", names)
 
-        def setting(key: str, given: ArrayLike | None, of: list[str] = names) -> np.ndarray:
-            stated = [getattr(movable[name], key) for name in of] if given is None else given
-            return per_joint(key, stated, of)
+        def option(key: str, value: ArrayLike | None, of: list[str] = names) -> np.ndarray:
+            if value is None:
+                value = [getattr(movable[name], key) for name in of]
+            return per_joint(key, value, of)
 
         robot = cls(
             source=to_text(element),
             description=description,
             tree=Tree.of(pin.buildModelFromXML(description), names),
             joint_names=names,
-            actuated_names=driven,
+            actuated_names=actuated_names,
             slides=np.array([movable[name].kind == "prismatic" for name in names]),
             wraps=np.array([movable[name].kind == "continuous" for name in names]),
-            lower=setting("lower", lower),
-            upper=setting("upper", upper),
-            velocity_limit=setting("velocity_limit", velocity_limit),
-            effort_limit=setting("effort_limit", effort_limit, driven),
-            damping=setting("damping", damping),
-            friction=setting("friction", friction),
-            rotor_inertia=setting("rotor_inertia", rotor_inertia),
+            lower=option("lower", lower),
+            upper=option("upper", upper),
+            velocity_limit=option("velocity_limit", velocity_limit),
+            effort_limit=option("effort_limit", effort_limit, actuated_names),
+            damping=option("damping", damping),
+            friction=option("friction", friction),
+            rotor_inertia=option("rotor_inertia", rotor_inertia),
             friction_velocity=friction_velocity,
             gravity=np.array(gravity, dtype=float),
-            swinging=tuple(_chosen("swing", swinging, "modelled", names)) if swinging else (),
+            swinging=tuple(swinging or ()),
         )
         robot._check([movable[name] for name in names])
         return robot
 
-    @property
-    def nq(self) -> int:
-        return len(self.joint_names)
-
-    @property
-    def nu(self) -> int:
-        return len(self.actuated_names)
-
-    @cached_property
-    def actuated(self) -> np.ndarray:
-        """The place of each actuated joint in q."""
-        return np.array([self.joint_names.index(name) for name in self.actuated_names])
-
-    @cached_property
-    def state_wraps(self) -> np.ndarray:
-        return np.append(self.wraps, np.zeros(self.nq, bool))
-
-    @property
-    def fully_actuated(self) -> bool:
-        return self.nu == self.nq
-
     @cached_property
     def swings(self) -> np.ndarray:
-        """(nq,) bool: joints that follow no path of our choosing, and are swung to a goal.
+        """(nq,) bool: joints that cannot follow a path of our choosing, and are swung to a goal.
 
         They are passive, or named in `swinging`. A pendulum need not be named: it is a lone
         continuous joint whose motor, as the URDF describes it, cannot lift it.
         """
-        swings = np.isin(self.joint_names, self.swinging) | ~np.isin(
-            self.joint_names, self.actuated_names
-        )
-        if self.nq == 1 and self.wraps[0]:
-            weight = [ca.evalf(self.dynamics.gravity(ca.SX(q))) for q in (0.0, np.pi / 2)]
-            rated = urdf.movable_joints(urdf.parse(self.source))[self.joint_names[0]].effort_limit
-            swings |= float(ca.norm_2(ca.vertcat(*weight))) > max(rated, self.effort_limit.item())
-        return swings
+        swings = np.isin(self.joint_names, self.swinging)
+        swings[self.passive] = True
+        return swings | self._is_pendulum()
 
     @cached_property
     def unguarded(self) -> np.ndarray:
@@ -174,41 +132,36 @@ class Robot:
 
         They swing, or lie above or below a passive joint, which only their motion can swing.
         """
-        above = self.tree.supports()
-        passive = ~np.isin(self.joint_names, self.actuated_names)
-        return self.swings | (above | above.T)[:, passive].any(axis=1)
-
-    @property
-    def home(self) -> np.ndarray:
-        """The position nearest to zero that the limits allow."""
-        return np.clip(0.0, self.lower, self.upper)
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """Equal for robots with the same links, joints, inputs and gravity."""
-        identity = (self.description, self.joint_names, self.actuated_names, self.gravity.tolist())
-        return hashlib.sha256(repr(identity).encode()).hexdigest()
+        supports = self.tree.supports()
+        in_one_chain = supports | supports.T
+        return self.swings | in_one_chain[:, self.passive].any(axis=1)
 
     @cached_property
     def dynamics(self) -> Dynamics:
         return Dynamics(self)
 
     def plant(self, dt: float, integrator: Integrator = "semi_implicit_euler") -> Plant:
+        """The discrete-time plant that the optimizers take, with a step of `dt` [s]."""
         return self.dynamics.plant(dt, integrator)
 
     def acceleration(self, q: ArrayLike, v: ArrayLike, u: ArrayLike) -> np.ndarray:
         """Forward dynamics with damping and friction, shape (nq,)."""
-        q, v = per_joint("q", q, self.joint_names), per_joint("v", v, self.joint_names)
+        q = per_joint("q", q, self.joint_names)
+        v = per_joint("v", v, self.joint_names)
         u = per_joint("u", u, self.actuated_names)
-        return self._acceleration(q, v, u, self.dynamics.parameters.values())[0]
+        (acceleration,) = self._acceleration(q, v, u, self.dynamics.parameters.values())
+        return acceleration
 
     def mass_matrix(self, q: ArrayLike, model: np.ndarray | None = None) -> np.ndarray:
-        """`model` is a vector of `dynamics.parameters`; by default, the configured one."""
+        """M(q) with the rotors' inertia, shape (nq, nq).
+
+        `model` is a vector of `dynamics.parameters`; by default, the configured one.
+        """
         model = self.dynamics.parameters.values() if model is None else model
         return self._mass_matrix(q, model).full()
 
     def efforts(self, points: np.ndarray, model: np.ndarray | None = None) -> np.ndarray:
-        """Inverse dynamics: for each row (q, v, a), the commands that it takes."""
+        """Inverse dynamics: for each row (q, v, a), a row of the nu commands that it takes."""
         model = self.dynamics.parameters.values() if model is None else model
         return self._efforts(points, model).copy()
 
@@ -221,39 +174,50 @@ class Robot:
         position, rotation = self._poses[frame](q)
         return position, rotation
 
-    def checked_frame(self, frame: str) -> str:
-        if frame not in self.tree.frames:
-            raise ModelError(
-                f"No link is named {frame!r}: there are {', '.join(self.tree.frames)}."
-            )
-        return frame
-
     @cached_property
     def _poses(self) -> dict[str, CompiledFunction]:
         return {}
 
     @cached_property
     def _acceleration(self) -> CompiledFunction:
-        d = self.dynamics
-        inputs = [d.q, d.v, d.u, d.parameters.symbol]
-        return CompiledFunction("forward dynamics", inputs, [d.acceleration(d.q, d.v, d.u)])
+        dynamics = self.dynamics
+        q, v, u = dynamics.q, dynamics.v, dynamics.u
+        inputs = [q, v, u, dynamics.parameters.symbol]
+        return CompiledFunction("forward dynamics", inputs, [dynamics.acceleration(q, v, u)])
 
     @cached_property
     def _efforts(self) -> BatchFunction:
-        d, point = self.dynamics, ca.SX.sym("point", 3 * self.nq)
-        efforts = d.inverse_dynamics(*ca.vertsplit(point, self.nq))
-        return BatchFunction("inverse dynamics", point, d.parameters.symbol, efforts)
+        point = ca.SX.sym("point", 3 * self.nq)
+        efforts = self.dynamics.inverse_dynamics(*ca.vertsplit(point, self.nq))
+        return BatchFunction("inverse dynamics", point, self.dynamics.parameters.symbol, efforts)
 
     @cached_property
     def _mass_matrix(self) -> ca.Function:
-        d = self.dynamics
-        return ca.Function("mass_matrix", [d.q, d.parameters.symbol], [d.mass_matrix(d.q)])
+        dynamics = self.dynamics
+        inputs = [dynamics.q, dynamics.parameters.symbol]
+        return ca.Function("mass_matrix", inputs, [dynamics.mass_matrix(dynamics.q)])
+
+    def _is_pendulum(self) -> bool:
+        """Whether this is a lone continuous joint that its motor cannot lift.
+
+        A joint that swings loses guards, so settings count only where they make lifting easier: a
+        payload, a heavier link or a lower effort limit never makes a pendulum.
+        """
+        if self.nq != 1 or not self.wraps.item():
+            return False
+        dynamics = self.dynamics
+        # g(q) is a sinusoid, so two angles a quarter of a turn apart give its amplitude.
+        angles = ca.SX(0.0), ca.SX(np.pi / 2)
+        in_urdf = [dynamics.urdf_gravity_torque(q) for q in angles]
+        configured = [dynamics.with_parameters(dynamics.gravity_torque(q)) for q in angles]
+        amplitude = min(float(ca.evalf(ca.hypot(*torques))) for torques in (in_urdf, configured))
+        (name,) = self.joint_names
+        rated_effort = urdf.movable_joints(urdf.parse(self.source))[name].effort_limit
+        return amplitude > max(rated_effort, self.effort_limit.item())
 
     def _check(self, joints: list[urdf.Joint]) -> None:
         if self.gravity.shape != (3,) or not np.isfinite(self.gravity).all():
             raise ModelError(f"gravity takes x, y and z, not {self.gravity.tolist()}.")
-        # Away from zero, where the links of many arms line up and M is nearly singular.
-        mass = self.mass_matrix(np.linspace(0.3, 1.1, self.nq))
         for i, joint in enumerate(joints):
             if self.lower[i] >= self.upper[i]:
                 raise ModelError(
@@ -263,9 +227,11 @@ class Robot:
             for key in ("damping", "friction", "rotor_inertia"):
                 if not 0 <= getattr(self, key)[i] < np.inf:
                     raise ModelError(f"The {key} of joint {joint.name!r} must be 0 or more.")
-        values, vectors = np.linalg.eigh(mass)
-        if not values[0] > 1e-13 * values[-1]:
-            joint = joints[np.argmax(np.abs(vectors[:, 0]))]
+        # The pose is away from zero, where the links of many arms line up and M is nearly singular.
+        mass = self.mass_matrix(np.linspace(0.3, 1.1, self.nq))
+        eigenvalues, eigenvectors = np.linalg.eigh(mass)
+        if not eigenvalues[0] > 1e-13 * eigenvalues[-1]:
+            joint = joints[np.argmax(np.abs(eigenvectors[:, 0]))]
             raise ModelError(
                 f"Joint {joint.name!r} moves no inertia: give link {joint.child!r} an <inertial> "
                 "with its mass and a positive-definite inertia, or lock the joint."
@@ -273,7 +239,7 @@ class Robot:
 
 
 def per_joint(key: str, value: ArrayLike, names: Sequence[str]) -> np.ndarray:
-    """One number a name, from one for all or a list."""
+    """One number per name, from one number for all or a list. Errors call the value `key`."""
     numbers = np.array(value, dtype=float).ravel()
     if numbers.size not in (1, len(names)) or np.isnan(numbers).any():
         raise ModelError(
@@ -283,7 +249,23 @@ def per_joint(key: str, value: ArrayLike, names: Sequence[str]) -> np.ndarray:
     return np.resize(numbers, len(names))
 
 
-def _chosen(verb: str, names: Sequence[str], kind: str, valid: list[str]) -> list[str]:
+def _resting_positions(
+    unmodelled: dict[str, urdf.Joint], stated: Mapping[str, float]
+) -> dict[str, float]:
+    """Where each unmodelled joint is locked: as stated, or as near 0 as its limits allow."""
+    if stated:
+        _checked_names("lock", list(stated), "unmodelled", list(unmodelled))
+    positions = {}
+    for name, joint in unmodelled.items():
+        position = stated.get(name, min(max(0.0, joint.lower), joint.upper))
+        if not abs(position) < MAX_LOCKED_POSITION:
+            raise ModelError(f"Cannot lock {name!r} at {position:g}: give a finite position.")
+        positions[name] = position
+    return positions
+
+
+def _checked_names(verb: str, names: Sequence[str], kind: str, valid: list[str]) -> list[str]:
+    """`names` as a list, if there is at least one and each is valid and listed once."""
     names = list(names)
     for name in names:
         if name not in valid:

@@ -17,7 +17,7 @@ def assert_close(actual, expected, tolerance=1e-9):
 
 def assert_matches_pinocchio(text, robot, rng, locked_positions=None):
     oracle, d = Oracle(text, robot, locked_positions), robot.dynamics
-    jacobian = d.linearized(ca.vertcat(d.x, d.u), 0, unrolled)[1]
+    jacobian = d.linearized(ca.vertcat(d.x, d.u), unrolled)[1]
     jacobian = CompiledFunction("Jacobian", [d.q, d.v, d.u, d.parameters.symbol], [jacobian])
     for speed in (2.0, 1.0, 0.01, 0.0):  # friction is steepest at rest
         q, v = rng.uniform(-7, 7, robot.nq), speed * rng.normal(size=robot.nq)
