@@ -5,6 +5,7 @@ import pytest
 from onboarding_parts import INERTIA, INERTIAL, LIMIT, XACRO, arm, limb, robot
 
 from lqbr_control.config.files import load_config, load_robot
+from lqbr_control.description import xacro_expansion
 from lqbr_control.errors import ModelError
 from lqbr_control.models.robot import Robot
 
