@@ -10,6 +10,7 @@ from lqbr_control.config.sections.planning import (
     GoalSettings,
     MpcSettings,
     PolicySettings,
+    TaskSettings,
 )
 from lqbr_control.config.sections.realtime import (
     ControllerSettings,
@@ -21,10 +22,13 @@ from lqbr_control.config.sections.realtime import (
 )
 from lqbr_control.config.sections.simulation import SimulationSettings
 from lqbr_control.models.settings import LimitSettings, RobotSettings, UncertainSettings
-from lqbr_control.setting import section
+from lqbr_control.setting import named_groups, section
 
-POLICY_SERVER, CONTROLLER, STATE_ESTIMATOR = "policy_server", "controller", "state_estimator"
+POLICY_SERVER = "policy_server"
+CONTROLLER = "controller"
+STATE_ESTIMATOR = "state_estimator"
 PLANT = "plant"
+MAX_TASKS = 8  # each adds its frame's kinematics to every knot of every plan
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Config:
 
     robot: RobotSettings = section(RobotSettings, CONTROLLER)
     goal: GoalSettings = section(GoalSettings, POLICY_SERVER)
+    tasks: tuple[TaskSettings, ...] = named_groups(TaskSettings, POLICY_SERVER, MAX_TASKS)
     cost: CostSettings = section(CostSettings, POLICY_SERVER)
     policy: PolicySettings = section(PolicySettings, POLICY_SERVER)
     mpc: MpcSettings = section(MpcSettings, POLICY_SERVER)
@@ -51,9 +56,21 @@ class Config:
     realtime: RealtimeSettings = section(RealtimeSettings, CONTROLLER)
 
 
+def changes_cost(old: Config, new: Config) -> bool:
+    """Whether a weight of the cost differs."""
+
+    def task_weights(config: Config) -> list[tuple[float, float]]:
+        return [(task.position_weight, task.orientation_weight) for task in config.tasks]
+
+    return old.cost != new.cost or task_weights(old) != task_weights(new)
+
+
 def changes_loop(old: Config, new: Config) -> bool:
     """Whether the feedback loop differs, so that it could have become unstable."""
-    sections = ("cost", "mpc", "policy", "estimator")
-    return old.controller.rate != new.controller.rate or any(
-        getattr(old, name) != getattr(new, name) for name in sections
+    return (
+        changes_cost(old, new)
+        or old.mpc != new.mpc
+        or old.policy != new.policy
+        or old.estimator != new.estimator
+        or old.controller.rate != new.controller.rate
     )

@@ -17,19 +17,17 @@ from lqbr_control.reading import read_limited
 
 MAX_BYTES = 1_000_000
 PARAMETERS = "ros__parameters"
-NODES = {"*", "**", "watchdog", *(key.owner for key in schema.KEYS.values())}
-WHERE = f"Ours go under `/**:`, or under {', '.join(sorted(NODES - {'*', '**'}))}."
-PATH_KEYS = (
-    "robot.urdf",
-    "policy.file",
-    "cost.end_policy",
-)
-# What ROS itself adds to a node's parameters, and so to a dump of them.
+WILDCARDS = {"*", "**"}
+OUR_NODES = {"watchdog", *(key.owner for key in schema.KEYS.values())}
+NODES = OUR_NODES | WILDCARDS
+WHERE = f"Put the settings under `/**:`, or under {', '.join(sorted(OUR_NODES))}."
+PATH_KEYS = ("robot.urdf", "policy.file", "cost.end_policy")
+# ROS itself adds these to a node's parameters, and so to a dump of them.
 ROS_KEYS = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
 
 def load_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
-    """Read a file, then apply overrides of the form key=value, the value in YAML."""
+    """Read a file, then apply overrides of the form key=value, where the value is YAML."""
     return schema.changed(Config(), read_values(path) | parse_overrides(overrides))
 
 
@@ -40,57 +38,54 @@ def load_robot(config: Config) -> Robot:
 
 
 def dump_config(config: Config) -> str:
-    """A parameter file of what differs from the defaults."""
-    sections: dict[str, dict[str, Any]] = {}
+    """Return a parameter file with the settings that differ from the defaults."""
+    sections: dict[str, Any] = {}
     for name, value in schema.non_default(config).items():
-        section, field = name.split(".")
-        sections.setdefault(section, {})[field] = value
+        key = schema.find(name)
+        fields = sections.setdefault(key.section, {})
+        if key.group:
+            fields = fields.setdefault(key.group, {})
+        fields[key.field] = value
     document = {"/**": {PARAMETERS: sections}}
     return yaml.safe_dump(document, sort_keys=False, default_flow_style=None, allow_unicode=True)
 
 
 def read_values(path: str | Path) -> dict[str, Any]:
-    """The file's dotted keys for our nodes. A node's own section overrides the wildcards'."""
+    """Return the file's settings by dotted key. Those under a node override a wildcard's."""
     content = read_limited(path, "configuration", MAX_BYTES, ConfigError)
-    general: dict[str, Any] = {}
-    specific: dict[str, Any] = {}
-    ours = False
-    for keys, value in _leaves(parse_yaml(content, str(path)), ()):
-        if PARAMETERS not in keys[1:]:
-            raise ConfigError(
-                f"{path} is not a ROS 2 parameter file: {'.'.join(keys) or 'its content'} must "
-                f"stand under a node's name, such as `/**:`, and then `{PARAMETERS}:`."
-            )
-        split = keys.index(PARAMETERS, 1)
-        node, name = keys[split - 1].rsplit("/", 1)[-1], ".".join(keys[split + 1 :])
+    for_all_nodes: dict[str, Any] = {}
+    for_one_node: dict[str, Any] = {}
+    mentions_our_nodes = False
+    for node, name, value in _parameters(content, path):
         if node not in NODES:
-            if name in schema.KEYS:
+            if _is_setting(name):
                 raise ConfigError(f"{path} gives {name} to the node {node!r}. {WHERE}")
             continue
-        ours = True
-        if name.startswith(ROS_KEYS) or (value is None and name in ("", *schema.SECTIONS)):
+        mentions_our_nodes = True
+        is_empty_section = value is None and name in ("", *schema.DECLARED)
+        if is_empty_section or name.startswith(ROS_KEYS):
             continue
         if not name:
             raise ConfigError(f"In {path}, {PARAMETERS} must hold `key: value` lines.")
-        values = general if "*" in node else specific
+        values = for_all_nodes if node in WILDCARDS else for_one_node
         value = schema.convert(schema.find(name), value)
         if values.setdefault(name, value) != value:
             raise ConfigError(f"{path} gives {name} two values, but the nodes share one: keep one.")
-    if not ours:
+    if not mentions_our_nodes:
         raise ConfigError(f"{path} has settings for none of our nodes. {WHERE}")
-    return with_paths(general | specific, Path(path).resolve().parent)
+    return with_paths(for_all_nodes | for_one_node, Path(path).resolve().parent)
 
 
 def uses_sim_time(path: str | Path) -> bool:
-    """Whether a file that `read_values` accepts sets ROS's own use_sim_time for our nodes."""
-    leaves = _leaves(parse_yaml(Path(path).read_bytes(), str(path)), ())
+    """Whether a file that `read_values` accepts sets ROS's use_sim_time for our nodes."""
     return any(
-        keys[-1] == "use_sim_time" and value is True and keys[-3].rsplit("/", 1)[-1] in NODES
-        for keys, value in leaves
+        node in NODES and name == "use_sim_time" and value is True
+        for node, name, value in _parameters(Path(path).read_bytes(), path)
     )
 
 
 def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
+    """Return the settings of `--set` options by dotted key."""
     values = {}
     for override in overrides:
         name, equals, text = override.partition("=")
@@ -102,12 +97,34 @@ def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
 
 
 def with_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The same values, with each file's name made absolute from that folder."""
+    """Return the same values, with each relative path made absolute from `folder`."""
     texts = {key: schema.convert(schema.KEYS[key], values.get(key)) for key in PATH_KEYS}
     return values | {key: str(resolve_path(text, folder)) for key, text in texts.items() if text}
 
 
+def _is_setting(name: str) -> bool:
+    try:
+        schema.find(name)
+    except ConfigError:
+        return False
+    return True
+
+
+def _parameters(content: bytes, path: str | Path) -> Iterator[tuple[str, str, Any]]:
+    """Yield each parameter of a file as its node (without a namespace), dotted key and value."""
+    for keys, value in _leaves(parse_yaml(content, str(path)), ()):
+        if PARAMETERS not in keys[1:]:
+            raise ConfigError(
+                f"{path} is not a ROS 2 parameter file: {'.'.join(keys) or 'its content'} must "
+                f"stand under a node's name, such as `/**:`, and then `{PARAMETERS}:`."
+            )
+        level = keys.index(PARAMETERS, 1)
+        node = keys[level - 1].rpartition("/")[2]
+        yield node, ".".join(keys[level + 1 :]), value
+
+
 def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Yield each value in nested mappings, with the keys that lead to it."""
     if len(keys) > MAX_DEPTH:
         raise ConfigError(f"{'.'.join(keys[:4])} nests deeper than {MAX_DEPTH} levels.")
     if not isinstance(value, dict) or not value:

@@ -1,4 +1,4 @@
-"""Where files are: this package's own, and those that a configuration names."""
+"""Locates the bundled configurations, the files that one names, and the state folder."""
 
 import contextlib
 import datetime
@@ -12,7 +12,7 @@ from lqbr_control.errors import ConfigError
 
 
 def resolve_path(text: str, folder: Path) -> Path:
-    """A path that is absolute, relative to `folder`, or a package:// or file:// address."""
+    """Resolve a package:// or file:// address, or a path that may be relative to `folder`."""
     if text.startswith("package://"):
         package, _, inside = text.removeprefix("package://").partition("/")
         return package_share(package, folder) / inside
@@ -20,7 +20,7 @@ def resolve_path(text: str, folder: Path) -> Path:
 
 
 def find_config(name: str) -> Path:
-    """A configuration file, or the bundled one of that name."""
+    """Return the path of a configuration file, or of the bundled one with that name."""
     if os.path.isfile(name) or Path(name).suffix:
         return Path(name)
     bundled = {path.stem: path for path in sorted(package_share(PACKAGE).glob("config/*.yaml"))}
@@ -30,8 +30,8 @@ def find_config(name: str) -> Path:
 
 
 def state_file(kind: str, suffix: str) -> Path:
-    """A new name in the user's state folder, which sorts by time."""
+    """Return a new path in the user's state folder. The names sort by time."""
     folder = platformdirs.user_state_path("lqbr_control")
-    with contextlib.suppress(OSError):  # writing the file will say why
+    with contextlib.suppress(OSError):  # Writing the file will report the cause.
         folder.mkdir(parents=True, exist_ok=True)
     return folder / f"{kind}-{datetime.datetime.now():%Y%m%d-%H%M%S-%f}{suffix}"

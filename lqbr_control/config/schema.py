@@ -1,128 +1,207 @@
-"""Every setting by its dotted key, and the conversion of values as users and ROS write them."""
+"""Finds, reads and changes settings by their dotted keys.
 
-import contextlib
+A key is SECTION.FIELD, such as `mpc.horizon`. In a section of named groups it is
+SECTION.GROUP.FIELD, such as `tasks.left_hand.frame`, and the user chooses the groups' names.
+"""
+
 import dataclasses
 import difflib
-import math
-import operator
 import re
 import reprlib
 import typing
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from lqbr_control.config.config import Config
+from lqbr_control.config.values import typed
 from lqbr_control.errors import ConfigError
-from lqbr_control.setting import Names, Numbers, SettingSpec
+from lqbr_control.setting import NamedGroup, SettingSpec
+
+ANY_GROUP = "NAME"  # stands for a group's name in the reference and in messages
+MAX_NAME_LENGTH = 32  # characters
+# Such a name can also be a part of a ROS parameter's or topic's name.
+GROUP_NAME = re.compile(rf"[A-Za-z][A-Za-z0-9_]{{0,{MAX_NAME_LENGTH - 1}}}")
+MAX_QUOTED = 200  # characters of an unknown key that an error repeats
 
 
 class Key(NamedTuple):
-    name: str
+    """One setting: where it is in a configuration, its type and its declaration."""
+
+    name: str  # the whole dotted key
+    section: str
+    group: str  # empty, unless the section holds named groups
+    field: str
     kind: Any
     default: Any
     about: SettingSpec
-    owner: str
-    of: Callable[[Config], Any]
+    owner: str  # the node that has it as a ROS parameter
+
+    def of(self, config: Config) -> Any:
+        """Return its value in `config`, or None if that lacks its group."""
+        settings = getattr(config, self.section)
+        if self.group:
+            settings = next((group for group in settings if group.name == self.group), None)
+        return getattr(settings, self.field, None)
+
+    def in_group(self, group: str) -> "Key":
+        return self._replace(name=f"{self.section}.{group}.{self.field}", group=group)
 
 
-def _keys() -> Iterator[Key]:
-    for section in dataclasses.fields(Config):
-        kinds = typing.get_type_hints(section.type)
-        for field in dataclasses.fields(section.type):  # type: ignore[arg-type]
-            name, about = f"{section.name}.{field.name}", field.metadata["about"]
-            kind, owner = kinds[field.name], section.metadata["owner"]
-            yield Key(name, kind, field.default, about, owner, operator.attrgetter(name))
+def _declared_keys(section: dataclasses.Field) -> Iterator[Key]:
+    settings_class = section.metadata["kind"]
+    kinds = typing.get_type_hints(settings_class)
+    for field in dataclasses.fields(settings_class):
+        if "about" in field.metadata:  # A group's name is a field, but not a setting.
+            key = Key(
+                name=f"{section.name}.{field.name}",
+                section=section.name,
+                group="",
+                field=field.name,
+                kind=kinds[field.name],
+                default=field.default,
+                about=field.metadata["about"],
+                owner=section.metadata["owner"],
+            )
+            yield key.in_group(ANY_GROUP) if section.name in MAX_GROUPS else key
 
 
-KEYS = {key.name: key for key in _keys()}
-SECTIONS = tuple(section.name for section in dataclasses.fields(Config))
-# A whole number may not start with 0, which ROS reads as octal.
-NUMBER = re.compile(
-    r"[-+]?(0|[1-9]\d*|(\d+\.\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?|\.?inf)", re.IGNORECASE
-)
+_FIELDS = {section.name: section for section in dataclasses.fields(Config)}
+# The sections that hold named groups, and how many each may hold.
+MAX_GROUPS: dict[str, int] = {
+    name: section.metadata["max_groups"]
+    for name, section in _FIELDS.items()
+    if "max_groups" in section.metadata
+}
+# The other sections, which hold their settings directly.
+SECTIONS = tuple(name for name in _FIELDS if name not in MAX_GROUPS)
+# Every section's keys. Those of a named group have ANY_GROUP for its name.
+DECLARED = {name: tuple(_declared_keys(section)) for name, section in _FIELDS.items()}
+# The keys that every configuration has. `keys_of` adds those of its named groups.
+KEYS = {key.name: key for section in SECTIONS for key in DECLARED[section]}
 
 
-def changed(config: Config, values: Mapping[str, Any]) -> Config:
-    """`config` with these dotted keys set. One bad value refuses them all."""
-    sections: dict[str, dict[str, Any]] = {}
-    for name, value in values.items():
-        converted = convert(find(name), value)
-        section, field = name.split(".")
-        sections.setdefault(section, {})[field] = converted
-    new = {name: dataclasses.replace(getattr(config, name), **sections[name]) for name in sections}
-    return dataclasses.replace(config, **new)
-
-
-def structural_changes(old: Config, new: Config, names: Iterable[str]) -> list[str]:
-    """Those of the named settings that differ, and cannot change live."""
-    return [k.name for k in map(find, names) if not k.about.live and k.of(new) != k.of(old)]
-
-
-def plain(value: Any) -> Any:
-    """A setting's value as YAML, JSON and ROS take it."""
-    if isinstance(value, tuple):
-        return value[0] if len(value) == 1 and isinstance(value[0], float) else list(value)
-    return value
-
-
-def non_default(config: Config) -> dict[str, Any]:
-    return {k.name: plain(k.of(config)) for k in KEYS.values() if k.of(config) != k.default}
+def keys_of(config: Config) -> Iterator[Key]:
+    """Yield the key of every setting in `config`, section by section."""
+    for section, keys in DECLARED.items():
+        if section in MAX_GROUPS:
+            for group in getattr(config, section):
+                yield from (key.in_group(group.name) for key in keys)
+        else:
+            yield from keys
 
 
 def find(name: str) -> Key:
+    """Return the key of that name, or raise an error that suggests the right one."""
     if name in KEYS:
         return KEYS[name]
-    inside = [key.split(".")[1] for key in KEYS if key.startswith(f"{name}.")]
-    if inside:
-        raise ConfigError(f"{name} is a section, which holds {', '.join(inside)}.")
-    close = difflib.get_close_matches(name[:200], KEYS, 1, 0.5)
+    if name in SECTIONS:
+        raise ConfigError(f"{name} is a section, which holds {_field_names(name)}.")
+    section, *inside = name.split(".")
+    if section in MAX_GROUPS:
+        return _find_in_group(section, inside)
+    raise _unknown(name, [key.name for keys in DECLARED.values() for key in keys])
+
+
+def _find_in_group(section: str, inside: list[str]) -> Key:
+    """`inside` holds the parts of the key that follow the section."""
+    form = f"{section}.{ANY_GROUP}.FIELD, where FIELD is one of {_field_names(section)}"
+    if len(inside) != 2:
+        written = ".".join([section, *inside])[:MAX_QUOTED]
+        raise ConfigError(f"{written} is not a setting: write {form}.")
+    group, field = inside
+    if not GROUP_NAME.fullmatch(group):
+        raise ConfigError(
+            f"{reprlib.repr(group)} cannot name a group in {section}: use up to {MAX_NAME_LENGTH} "
+            "ASCII letters, digits and underscores, and begin with a letter."
+        )
+    for key in DECLARED[section]:
+        if key.field == field:
+            return key.in_group(group)
+    raise ConfigError(f"No setting is named {section}.{group}.{field[:MAX_QUOTED]}: write {form}.")
+
+
+def _field_names(section: str) -> str:
+    return ", ".join(key.field for key in DECLARED[section])
+
+
+def _unknown(name: str, known: list[str]) -> ConfigError:
+    name = name[:MAX_QUOTED]
+    close = difflib.get_close_matches(name, known, n=1, cutoff=0.5)
     hint = f"Did you mean {close[0]}?" if close else "docs/parameters.md lists the settings."
-    raise ConfigError(f"No setting is named {name[:200]}. {hint}")
+    return ConfigError(f"No setting is named {name}. {hint}")
 
 
 def convert(key: Key, value: Any) -> Any:
-    if key.kind in (Numbers, Names):
-        items = value if isinstance(value, list | tuple) else [] if value in (None, "") else [value]
-        return tuple(_text(key, i) if key.kind == Names else _number(key, i) for i in items)
-    if key.kind is float:
-        return _number(key, value)
-    if key.kind is int:
-        if not (number := _number(key, value)).is_integer():
-            raise _refusal(key, "a whole number", value)
-        return int(number)
-    if key.kind in (bool, bool | None):
-        if value in (None, "") and key.default is None:
-            return None
-        if not isinstance(value, bool):
-            raise _refusal(key, "true or false", value)
+    """Return a value from YAML, JSON or ROS as the type that the setting declares."""
+    return typed(key.name, key.kind, key.about, value)
+
+
+def plain(value: Any) -> Any:
+    """Return a setting's value as YAML, JSON and ROS take it. This undoes `convert`."""
+    if not isinstance(value, tuple):
         return value
-    text = _text(key, "" if value is None else value)
-    if key.about.choices and text not in key.about.choices:
-        raise _refusal(key, f"one of {', '.join(key.about.choices)}", value)
-    return text
+    if len(value) == 1 and isinstance(value[0], float):
+        return value[0]
+    return list(value)
 
 
-def _text(key: Key, value: Any) -> str:
-    if not isinstance(value, str) or "\0" in value:
-        raise _refusal(key, "text (quote it if it looks like a boolean)", value)
-    return value
+def changed(config: Config, values: Mapping[str, Any]) -> Config:
+    """Return `config` with these dotted keys set. One bad value refuses them all.
+
+    A key that names a new group adds that group.
+    """
+    changes: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
+    for name, value in values.items():
+        key = find(name)
+        changes[key.section][key.group][key.field] = convert(key, value)
+    sections = {}
+    for section, by_group in changes.items():
+        old = getattr(config, section)
+        if section in MAX_GROUPS:
+            sections[section] = _changed_groups(section, old, by_group)
+        else:
+            sections[section] = dataclasses.replace(old, **by_group[""])
+    return dataclasses.replace(config, **sections)
 
 
-def _number(key: Key, value: Any) -> float:
-    number, about = math.nan, key.about
-    if isinstance(value, str):  # as from a file; ROS too hands over 1e-3 as text
-        if NUMBER.fullmatch(text := value.strip()):
-            number = float(text.lower().replace(".inf", "inf"))
-    elif not isinstance(value, bool):
-        with contextlib.suppress(TypeError, ValueError, OverflowError):
-            number = float(value)
-    if math.isnan(number):
-        raise _refusal(key, "numbers such as 10, 0.5 or 1e-3, and lists in [ ]", value)
-    if not about.minimum <= number <= about.maximum:
-        raise _refusal(key, f"values from {about.minimum:g} to {about.maximum:g}", value)
-    return number
+def _changed_groups(
+    section: str, old: tuple[NamedGroup, ...], changes: Mapping[str, dict[str, Any]]
+) -> Any:
+    group_class = _FIELDS[section].metadata["kind"]
+    groups = {group.name: group for group in old}
+    for name, fields in changes.items():
+        groups[name] = dataclasses.replace(groups.get(name) or group_class(name), **fields)
+    if len(groups) > MAX_GROUPS[section]:
+        raise ConfigError(
+            f"{section} holds {len(groups)} groups, which is over the limit of "
+            f"{MAX_GROUPS[section]}: remove some."
+        )
+    required = [key.field for key in DECLARED[section] if key.about.required]
+    for name in changes:
+        for field in required:
+            if not getattr(groups[name], field):
+                others = ", ".join(other for other in groups if other != name)
+                hint = f", or correct the name (the other groups are {others})" if others else ""
+                raise ConfigError(f"{section}.{name}.{field} is missing: state it{hint}.")
+    return tuple(groups[name] for name in sorted(groups))
 
 
-def _refusal(key: Key, wanted: str, value: Any) -> ConfigError:
-    found = "but it has no value" if value is None else f"not {reprlib.repr(value)}"
-    return ConfigError(f"{key.name} takes {wanted}, {found}.")
+def structural_changes(old: Config, new: Config, names: Iterable[str]) -> list[str]:
+    """Return those of the named settings that differ but cannot change live.
+
+    That includes every setting of a group that `old` lacks, since a group cannot be added live.
+    """
+
+    def is_structural(key: Key) -> bool:
+        in_new_group = bool(key.group) and key.of(old) is None
+        return in_new_group or (not key.about.live and key.of(new) != key.of(old))
+
+    return [name for name in names if is_structural(find(name))]
+
+
+def non_default(config: Config) -> dict[str, Any]:
+    """Return the dotted keys and plain values from which `changed` rebuilds `config`."""
+    return {
+        key.name: plain(key.of(config)) for key in keys_of(config) if key.of(config) != key.default
+    }

@@ -24,8 +24,11 @@ from lqbr_control.mpc.trajectory_solver import TrajectorySolver
 from lqbr_control.mpc.tuning import Tuning
 from lqbr_control.optimize.trajectory.optimizer import Outcome
 from lqbr_control.policies.policy import Policy
+from lqbr_control.reference.configured_goal import changes_goal, resolve_goal
 from lqbr_control.reference.goals import Goals
+from lqbr_control.reference.inverse_kinematics import InverseKinematics, PoseGoal
 from lqbr_control.reference.motion import Motion
+from lqbr_control.reference.tasks import goal_frame
 from lqbr_control.reference.trajectory import Trajectory, Waypoints, joint_target
 from lqbr_control.status import Status
 from lqbr_control.tracking.plan_follower import MAX_LEAD
@@ -55,7 +58,8 @@ class Planner:
         self._tuning = Tuning.of(objective, settings, self.adaptation.model, end_policy)
         self.goals = Goals(robot, settings.goal.frame, self._tuning.limits)
         self._position = robot.home
-        goal = self.goals.resolve(settings.goal, self._position)  # a bad goal is refused now
+        self._kinematics = InverseKinematics(robot)
+        goal = finish(self._resolve(settings))  # a bad goal is refused now
         self.solver: TrajectorySolver | StationarySolver = (
             TrajectorySolver(objective, settings)
             if self.structure.timed
@@ -77,7 +81,7 @@ class Planner:
         self._rehearsal = Rehearsal(robot, objective.plant, self.structure, settings)
         self._spans = {n: objective.plant.parameters.span(n) for n in ("disturbance", "loop_delay")}
         # Load every compiled loop now, so that no plan is late for it.
-        _ = self.goals.inverse_kinematics, robot.efforts(np.zeros((1, 3 * robot.nq)))
+        _ = self._kinematics.kernel, robot.efforts(np.zeros((1, 3 * robot.nq)))
         robot.mass_matrix(robot.home)
         resting = self._resting(self._tuning, self._position if goal is None else goal)
         self.solver.candidate(resting, settings)
@@ -112,10 +116,12 @@ class Planner:
             self._head_for(np.clip(target, tuning.limits.lower, tuning.limits.upper))
 
     def _new_goal(self, settings: Config) -> Job[np.ndarray | None]:
-        where = ("position", "frame_position", "frame_orientation")
-        if all(getattr(settings.goal, key) == getattr(self.settings.goal, key) for key in where):
+        if not changes_goal(self.settings, settings):
             return None
-        return (yield from self.goals.resolving(settings.goal, self._position))
+        return (yield from self._resolve(settings))
+
+    def _resolve(self, settings: Config) -> Job[np.ndarray | None]:
+        return resolve_goal(self._kinematics, settings, self.goals.limits, self._position)
 
     def observe(self, report: Report) -> None:
         """Call for every report, and when the controller has been armed or stopped.
@@ -180,7 +186,8 @@ class Planner:
     ) -> Job[None]:
         """An empty quaternion leaves the orientation free."""
         near = self._reference().at(self.time)[0]
-        self.go_to((yield from self.goals.reach(position, quaternion, near, frame)))
+        goal = PoseGoal(frame or goal_frame(self.settings), position, quaternion)
+        self.go_to((yield from self._kinematics.solve([goal], near, self.goals.limits)))
 
     def prepare(self, waypoints: Waypoints) -> Job[Trajectory]:
         """Check a trajectory along its whole length, for `splice`."""
@@ -276,7 +283,7 @@ class Planner:
 
     def _anchor(self, time: float) -> None:
         if self._first_goal_due:
-            target = self.goals.resolve(self.settings.goal, self._position)
+            target = finish(self._resolve(self.settings))
             self._head_for(self._position if target is None else target, self._first_goal_speed)
         self.goals.anchor(time, self._position)
 

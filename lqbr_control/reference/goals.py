@@ -1,16 +1,15 @@
 """What the robot has been asked to do, as a motion that starts from where it is."""
 
-from functools import cached_property
-
 import numpy as np
-from numpy.typing import ArrayLike
 
+from lqbr_control.config.config import Config
 from lqbr_control.config.sections.planning import GoalSettings
 from lqbr_control.errors import ConfigError
-from lqbr_control.job import Job, finish
+from lqbr_control.job import finish
 from lqbr_control.models.limits import Limits
 from lqbr_control.models.plant import nearest_turn
-from lqbr_control.models.robot import Robot, per_joint
+from lqbr_control.models.robot import Robot
+from lqbr_control.reference.configured_goal import resolve_goal
 from lqbr_control.reference.inverse_kinematics import InverseKinematics
 from lqbr_control.reference.motion import Motion
 from lqbr_control.reference.moves import SPEED_SHARE, smooth_move, smooth_stop
@@ -22,38 +21,14 @@ class Goals:
     """The joint goal, if there is one, and the reference motion."""
 
     def __init__(self, robot: Robot, frame: str, limits: Limits) -> None:
-        self._robot, self._frame, self.limits = robot, frame, limits
-        if frame:
-            robot.checked_frame(frame)
+        self._robot, self.limits = robot, limits
         self.target: np.ndarray | None = None  # None: stay put
         self.motion: Motion | None = None
         self._speed = 1.0
 
-    @cached_property
-    def inverse_kinematics(self) -> InverseKinematics:
-        return InverseKinematics(self._robot)
-
     def resolve(self, settings: GoalSettings, near: np.ndarray) -> np.ndarray | None:
-        """The joint goal that the settings name, if any."""
-        return finish(self.resolving(settings, near))
-
-    def resolving(self, settings: GoalSettings, near: np.ndarray) -> Job[np.ndarray | None]:
-        joints = None
-        if settings.position:
-            joints = per_joint("goal.position", settings.position, self._robot.joint_names)
-            self.limits.check_position(self._robot, "goal.position", joints)
-        if not (settings.frame_position or settings.frame_orientation):
-            return joints
-        posture = near if joints is None else joints
-        return (yield from self.reach(settings.frame_position, settings.frame_orientation, posture))
-
-    def reach(
-        self, position: ArrayLike, quaternion: ArrayLike, near: np.ndarray, frame: str | None = None
-    ) -> Job[np.ndarray]:
-        """The joint goal that puts `frame` there; by default, goal.frame."""
-        if not (frame := frame or self._frame):
-            raise ConfigError("A frame goal needs goal.frame: name the link that is to reach it.")
-        return self.inverse_kinematics.solve(frame, position, quaternion, near, self.limits)
+        kinematics = InverseKinematics(self._robot)
+        return finish(resolve_goal(kinematics, Config(goal=settings), self.limits, near))
 
     def admit(self, target: np.ndarray, position: np.ndarray, model: np.ndarray) -> np.ndarray:
         """The goal as it will be approached from `position`, unless it is refused.

@@ -25,7 +25,7 @@ from lqbr_control.optimize.gradient.first_policy import robot_design
 from lqbr_control.policies.catalog import build_structure, sensed_states
 from lqbr_control.policies.policy import Policy
 from lqbr_control.policies.recipe import Recipe
-from lqbr_control.reference.goals import Goals
+from lqbr_control.reference.configured_goal import configured_goal
 
 USUAL_STARTS, LOCAL_STARTS = 64, 2000
 NEAR = 0.1  # rad or m: the least spread, and all that a balancing robot's stationary policy gets
@@ -39,8 +39,7 @@ class Offline:
         self._robot, self._config, self.recipe = robot, config, recipe_of(config.policy)
         self._limits = limits = Limits.of(robot, config.limits)
         self._start = config.simulation.start_position(robot)
-        goal = Goals(robot, config.goal.frame, limits).resolve(config.goal, self._start)
-        self.goal = self._start if goal is None else goal
+        self.goal = configured_goal(robot, config, self._start)
         self._horizon = max(round(config.optimize.duration / config.mpc.dt), 2)
         # MPC's cost, whose own constraint terms give way here to exact multipliers.
         self._objective = objective = MpcProblem(

@@ -6,7 +6,7 @@ from support.scenarios import armed_arm, bundled, trace
 from lqbr_control.errors import ConfigError
 from lqbr_control.job import finish
 from lqbr_control.models.limits import Limits
-from lqbr_control.reference.inverse_kinematics import InverseKinematics
+from lqbr_control.reference.inverse_kinematics import InverseKinematics, PoseGoal
 from lqbr_control.reference.motion import Motion
 from lqbr_control.reference.trajectory import Trajectory, Waypoints
 
@@ -76,7 +76,7 @@ def test_frame_goals_are_reached_from_afar_or_refused():
     reach, rng = InverseKinematics(ROBOT), np.random.default_rng(0)
     for q in rng.uniform(-1.5, 1.5, (10, 7)):
         position, _ = ROBOT.frame_pose("tool", q)
-        found = finish(reach.solve("tool", position, (), ZERO, LIMITS))
+        found = finish(reach.solve([PoseGoal("tool", position)], ZERO, LIMITS))
         np.testing.assert_allclose(ROBOT.frame_pose("tool", found)[0], position, atol=1e-4)
     with pytest.raises(ConfigError, match="'tool' cannot reach"):
-        finish(reach.solve("tool", [2, 0, 0.3], (), ZERO, LIMITS))
+        finish(reach.solve([PoseGoal("tool", [2, 0, 0.3])], ZERO, LIMITS))

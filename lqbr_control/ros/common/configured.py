@@ -21,12 +21,16 @@ from lqbr_control.errors import ConfigError, LqbrError
 from lqbr_control.ros.common import parameters, topics
 from lqbr_control.ros.launching.processes import SIMULATED_DRIVE
 
-REVIEW = "review_settings"  # each node's service
-REVIEW_TIME, APPROVAL_TIME = 4.0, 1.0  # s to wait for a reviewer, and for its approval to be used
+REVIEW = "review_settings"  # the name of each node's review service
+REVIEW_TIME = 4.0  # s to wait for a reviewer's answer
+APPROVAL_TIME = 1.0  # s for which an approved change is expected to arrive
 
 
 class ConfiguredNode(LifecycleNode):
-    """Declares the sections that it owns, and learns of changes to the rest from their owners.
+    """A lifecycle node that holds the whole configuration, and keeps it in step with the others.
+
+    It declares the sections that it owns as ROS parameters. It learns of changes to the other
+    sections from their owners, who share their values on a topic.
 
     All nodes take a live change, or none does. Its owner first has it reviewed, by itself and by
     its `reviewers`, and only then sets and shares it. No node refuses what has been shared.
@@ -37,20 +41,22 @@ class ConfiguredNode(LifecycleNode):
     ) -> None:
         super().__init__(role, automatically_declare_parameters_from_overrides=True, **options)
         self.role, self.simulated = role, simulated
-        self.active = False  # while it is, only live settings change
-        self._deferred: dict[str, Any] = {}  # another owner's structural changes
-        self._heard: dict[str, Any] = {}  # the values that owners last shared
-        given = self.get_parameters_by_prefix("")
+        self.active = False  # While the node is active, only live settings may change.
+        self._deferred: dict[str, Any] = {}  # other owners' changes that are not live
+        self._heard: dict[str, Any] = {}  # the values that the owners last shared
         overrides = {
-            n: parameters.from_ros(p) for n, p in given.items() if not n.startswith(ROS_KEYS)
+            name: parameters.from_ros(parameter)
+            for name, parameter in self.get_parameters_by_prefix("").items()
+            if not name.startswith(ROS_KEYS)
         }
         stated = schema.changed(Config(), {**values, **overrides})
         self.config = self._changed(stated, {})
-        # What a simulation replaces, for a saved configuration to get back.
-        self.unsimulated = {n: schema.KEYS[n].of(stated) for n in SIMULATED_DRIVE if simulated}
+        # A simulation replaces these settings, but a saved configuration must get them back.
+        replaced = SIMULATED_DRIVE if simulated else {}
+        self.unsimulated = {name: schema.find(name).of(stated) for name in replaced}
         for name in overrides:
             self.undeclare_parameter(name)
-        self._owned = [key for key in schema.KEYS.values() if key.owner == role]
+        self._owned = [key for key in schema.keys_of(self.config) if key.owner == role]
         for key in self._owned:
             value = parameters.to_ros(key.of(self.config))
             self.declare_parameter(
@@ -61,19 +67,23 @@ class ConfiguredNode(LifecycleNode):
         self._settings = self.create_publisher(String, topics.SETTINGS, topics.LATCHED)
         self.create_subscription(String, topics.SETTINGS, self._on_settings, topics.HISTORY)
         self._share()
-        self._approved: dict[str, tuple[float, Any]] = {}  # by name: when, and the value
+        self._approved: dict[str, tuple[float, Any]] = {}  # each name's time and value
         self._review_clients: dict[str, Any] = {
             name: self.create_client(SetParametersAtomically, f"{name}/{REVIEW}")
             for name in self.reviewers
         }
         self.create_service(SetParametersAtomically, f"~/{REVIEW}", self._on_review)
-        # rclpy's own answer at once, and the control loop cannot wait inside a callback.
+        self._replace_parameter_services()
+
+    def _replace_parameter_services(self) -> None:
+        """Ours can await a review. Those of rclpy would block the control loop meanwhile."""
         for kind, name, callback in (
             (SetParameters, "set_parameters", self._on_set),
             (SetParametersAtomically, "set_parameters_atomically", self._on_set_atomically),
         ):
+            full_name = f"{self.get_name()}/{name}"
             self.destroy_service(
-                next(s for s in self.services if s.srv_name == f"{self.get_name()}/{name}")
+                next(service for service in self.services if service.srv_name == full_name)
             )
             self.create_service(kind, f"~/{name}", callback, qos_profile=qos_profile_parameters)
 
@@ -90,7 +100,7 @@ class ConfiguredNode(LifecycleNode):
         raise NotImplementedError
 
     async def ask(self, client: Any, request: Any, patience: float) -> Any:
-        """A service's answer; None if it is not there, or takes longer than `patience` [s]."""
+        """Call a service. Return None if it is absent, or takes longer than `patience` [s]."""
         if not client.service_is_ready():
             return None
         pending = client.call_async(request)
@@ -108,16 +118,21 @@ class ConfiguredNode(LifecycleNode):
 
     def catch_up(self) -> None:
         """Take on the changes that had to wait until this node was inactive."""
-        self.config, self._deferred = self._changed(self.config, self._deferred), {}
+        self.config = self._changed(self.config, self._deferred)
+        self._deferred = {}
 
     def _changed(self, config: Config, values: Mapping[str, Any]) -> Config:
-        return schema.changed(config, {**values, **(SIMULATED_DRIVE if self.simulated else {})})
+        if self.simulated:
+            values = {**values, **SIMULATED_DRIVE}
+        return schema.changed(config, values)
 
     def _normalize(self, changes: list[Parameter]) -> list[Parameter]:
+        """Give each value the ROS type of its setting, however the client wrote it."""
+
         def normal(parameter: Parameter) -> Parameter:
             try:
                 value = schema.convert(schema.find(parameter.name), parameters.from_ros(parameter))
-            except LqbrError:  # refused with its reason in the next callback
+            except LqbrError:  # `_on_parameters` refuses it, and gives the reason.
                 return parameter
             return Parameter(parameter.name, value=parameters.to_ros(value))
 
@@ -136,18 +151,23 @@ class ConfiguredNode(LifecycleNode):
         try:
             values = self._own_values(changes)
             config = self._with_changes(values)
-            keys = [schema.find(name) for name in values]
-            live = {k.name for k in keys if k.about.live and k.of(config) != k.of(self.config)}
+            live = {
+                key.name
+                for key in map(schema.find, values)
+                if key.about.live and key.of(config) != key.of(self.config)
+            }
             if live:
                 await self._review({name: values[name] for name in live})
+                live_messages = [message for message in messages if message.name in live]
                 for name in self.reviewers:
-                    await self._ask_reviewer(name, [m for m in messages if m.name in live])
+                    await self._ask_reviewer(name, live_messages)
             return self.set_parameters_atomically(changes)
         except (LqbrError, ParameterException) as error:
             return self._refusal(error)
 
     async def _ask_reviewer(self, name: str, messages: list[Any]) -> None:
-        client, request = self._review_clients.get(name), SetParametersAtomically.Request()
+        client = self._review_clients.get(name)
+        request = SetParametersAtomically.Request()
         request.parameters = messages
         answer = await self.ask(client, request, REVIEW_TIME) if client else None
         if answer is None and self.active:
@@ -170,8 +190,12 @@ class ConfiguredNode(LifecycleNode):
         """Two owners can ask at once, so changes that are approved but not yet shared count too."""
 
         def candidate() -> Config:
-            now, approved = time.monotonic(), self._approved.items()
-            coming = {name: value for name, (when, value) in approved if now - when < APPROVAL_TIME}
+            now = time.monotonic()
+            coming = {
+                name: value
+                for name, (approved_at, value) in self._approved.items()
+                if now - approved_at < APPROVAL_TIME
+            }
             return self._changed(self.config, coming | values)
 
         if self.active:
@@ -179,13 +203,23 @@ class ConfiguredNode(LifecycleNode):
             self._approved |= {name: (time.monotonic(), value) for name, value in values.items()}
 
     def _own_values(self, changes: list[Parameter]) -> dict[str, Any]:
-        ours = [change for change in changes if not change.name.startswith(ROS_KEYS)]
+        """Return the changed settings by key, and refuse any that are not this node's."""
+        values = {}
         for change in changes:
             if change.type_ == Parameter.Type.NOT_SET:
                 raise ConfigError(f"{change.name} cannot be deleted: give it a value.")
-            if change in ours and (owner := schema.find(change.name).owner) != self.role:
-                raise ConfigError(f"{change.name} is a parameter of {owner}: set it there.")
-        return {change.name: parameters.from_ros(change) for change in ours}
+            if change.name.startswith(ROS_KEYS):
+                continue
+            key = schema.find(change.name)
+            if key.owner != self.role:
+                raise ConfigError(f"{key.name} is a parameter of {key.owner}: set it there.")
+            if not self.has_parameter(key.name):
+                raise ConfigError(
+                    f"There is no {key.section}.{key.group}, and a group cannot be added to a "
+                    "running node: put it in the configuration file, and start the nodes again."
+                )
+            values[key.name] = parameters.from_ros(change)
+        return values
 
     def _with_changes(self, values: dict[str, Any]) -> Config:
         config = self._changed(self.config, values)
@@ -206,22 +240,29 @@ class ConfiguredNode(LifecycleNode):
         return SetParametersResult(successful=True)
 
     def _on_settings(self, message: String) -> None:
-        """Only the news is looked at, since this runs between the control loop's ticks."""
+        """Look only at the values that changed, since this runs between two control ticks."""
         try:
-            shared, heard = dict(json.loads(message.data)), self._heard
-            news = {n: v for n, v in shared.items() if n not in heard or heard[n] != v}
-            values = {n: v for n, v in news.items() if schema.find(n).owner != self.role}
-            config = self._changed(self.config, values)
-            if self.active:
-                self._deferred = {n: v for n, v in self._deferred.items() if n not in values}
-                if structural := schema.structural_changes(self.config, config, values):
-                    self._deferred |= {name: values[name] for name in structural}
-                    live = {n: v for n, v in values.items() if n not in structural}
-                    config = self._changed(self.config, live)
-            self._adopt(config)
-            heard |= news
+            news = {
+                name: value
+                for name, value in dict(json.loads(message.data)).items()
+                if name not in self._heard or self._heard[name] != value
+            }
+            self._take_shared(
+                {name: news[name] for name in news if schema.find(name).owner != self.role}
+            )
+            self._heard |= news
         except (TypeError, ValueError) as error:
             self.get_logger().error(f"Keeping the old settings: {error}")
+
+    def _take_shared(self, values: dict[str, Any]) -> None:
+        """Adopt other owners' changes. An active node defers those that are not live."""
+        values = self._deferred | values
+        config = self._changed(self.config, values)
+        structural = schema.structural_changes(self.config, config, values) if self.active else []
+        self._deferred = {name: values.pop(name) for name in structural}
+        if structural:
+            config = self._changed(self.config, values)
+        self._adopt(config)
 
     def _adopt(self, config: Config) -> None:
         if self.active and config != self.config:
@@ -229,7 +270,7 @@ class ConfiguredNode(LifecycleNode):
         self.config = config
 
     def _share(self) -> None:
-        """Paths stay behind, since another host keeps its files elsewhere."""
-        values = {k.name: k.of(self.config) for k in self._owned if k.name not in PATH_KEYS}
+        """Publish this node's settings, except paths: another host keeps its files elsewhere."""
+        values = {key.name: key.of(self.config) for key in self._owned if key.name not in PATH_KEYS}
         if self._owned:
             self._settings.publish(String(data=json.dumps(values)))

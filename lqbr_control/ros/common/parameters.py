@@ -1,4 +1,4 @@
-"""The schema as ROS parameters."""
+"""Converts between the schema's settings and ROS parameters."""
 
 import array
 import sys
@@ -8,30 +8,39 @@ from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescri
 from rclpy.parameter import Parameter
 
 from lqbr_control.config import schema
+from lqbr_control.setting import Numbers
+
+MAX_INTEGER = 2**53  # the largest that a float holds exactly
 
 
 def descriptor(key: schema.Key) -> ParameterDescriptor:
-    """Typed dynamically, so that `2`, `1e-6` and one number for a list reach the schema."""
-    about = key.about
-    unit = f" [{about.unit}]" if about.unit else ""
-    rules = ["live" if about.live else "only while inactive"]
-    rules += [f"one of {', '.join(about.choices)}"] if about.choices else []
+    """Describe a setting to ROS.
+
+    Its type is dynamic, so that ROS lets `2`, `1e-6` and one number for a list reach the schema.
+    """
+    spec = key.about
+    unit = f" [{spec.unit}]" if spec.unit else ""
+    rules = ["live" if spec.live else "only while inactive"]
+    if spec.choices:
+        rules.append(f"one of {', '.join(spec.choices)}")
     described = ParameterDescriptor(
-        description=about.description + unit,
+        description=spec.description + unit,
         additional_constraints="; ".join(rules),
         dynamic_typing=True,
     )
-    least, most = max(about.minimum, -sys.float_info.max), min(about.maximum, sys.float_info.max)
     if key.kind is int:
-        bounds = int(max(least, -(2**53))), int(min(most, 2**53))
-        described.integer_range = [IntegerRange(from_value=bounds[0], to_value=bounds[1], step=1)]
-    elif key.kind in (float, schema.Numbers):
-        described.floating_point_range = [FloatingPointRange(from_value=least, to_value=most)]
+        minimum = int(max(spec.minimum, -MAX_INTEGER))
+        maximum = int(min(spec.maximum, MAX_INTEGER))
+        described.integer_range = [IntegerRange(from_value=minimum, to_value=maximum, step=1)]
+    elif key.kind in (float, Numbers):
+        lowest = max(spec.minimum, -sys.float_info.max)
+        highest = min(spec.maximum, sys.float_info.max)
+        described.floating_point_range = [FloatingPointRange(from_value=lowest, to_value=highest)]
     return described
 
 
 def to_ros(value: Any) -> Any:
-    """An empty list has no type and None would undeclare, so both are the empty string."""
+    """In ROS an empty list has no type and None undeclares a parameter, so both become ""."""
     return "" if value in (None, ()) else schema.plain(value)
 
 
