@@ -2,7 +2,7 @@
 
     [u - effort; z+] = gain [y; z]
 
-A block is (goal state, effort, gain by rows), so a new goal compiles nothing.
+A block holds the goal "state", the "effort" and the "gain", so a new goal compiles nothing.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,16 +13,17 @@ from numpy.typing import ArrayLike
 
 from lqbr_control.errors import ProblemError
 from lqbr_control.models.plant import Plant
+from lqbr_control.policies.layout import BlockLayout
 from lqbr_control.policies.policy import Structure
 
-# The states whose errors are measured, by index; or any function from the goal to y(plant.x).
+# Either the indices of the states whose errors are measured, or a function from the goal to y(x).
 Outputs = Sequence[int] | Callable[[ca.SX], ca.SX] | None
 
 
 def linear(
     plant: Plant, outputs: Outputs = None, mask: ArrayLike | None = None, tune_effort: bool = False
 ) -> Structure:
-    """u = effort + gain y. `mask` has a row an input and a column an output, 0 for no gain."""
+    """u = effort + gain y. `mask` has the gain's shape, with 0 where there is no gain."""
     return _feedback("linear", plant, outputs, mask, 0, tune_effort)
 
 
@@ -62,10 +63,12 @@ def _feedback(
         free[:nu, : y.numel()] = checked_mask(mask, nu, y.numel())
     gain = ca.SX.sym("gain", *free.shape)
     action = (gain * ca.sparsify(ca.DM(free.astype(float)))) @ ca.vertcat(y, memory)
+    layout = BlockLayout(state=(nx,), effort=(nu,), gain=free.shape)
     return Structure(
         name,
         block=ca.vertcat(goal, effort, ca.vec(gain.T)),
-        tunable=np.concatenate([np.zeros(nx, bool), np.full(nu, tune_effort), free.ravel()]),
+        layout=layout,
+        tunable=layout.pack(effort=tune_effort, gain=free).astype(bool),
         control=effort + action[:nu, 0],
         memory=memory,
         next_memory=ca.densify(action[nu:, 0]),

@@ -1,4 +1,4 @@
-"""Affine sub-policies, each active where its own state is the nearest."""
+"""Affine sub-policies, each active in the region where its own state is the nearest."""
 
 from dataclasses import replace
 
@@ -11,13 +11,16 @@ from lqbr_control.policies.time_varying import time_varying
 
 
 def local(plant: Plant) -> Structure:
-    """A block is (state, effort, gain by rows, scale); the distance is |scale (x - state)|^2."""
-    affine, scale = time_varying(plant), ca.SX.sym("scale", plant.nx)
+    """A block is an affine one and a "scale". Its distance is |scale * (x - state)|^2."""
+    affine = time_varying(plant)
+    state = affine.layout.symbols(affine.block, "state")
+    scale = ca.SX.sym("scale", plant.nx)
     return replace(
         affine,
         name="local",
         block=ca.vertcat(affine.block, scale),
+        layout=affine.layout.extended(scale=(plant.nx,)),
         tunable=np.append(affine.tunable, np.zeros(plant.nx, bool)),
         timed=False,
-        distance=ca.sumsqr(scale * plant.difference(plant.x, affine.block[: plant.nx])),
+        distance=ca.sumsqr(scale * plant.difference(plant.x, state)),
     )
