@@ -60,6 +60,10 @@ class Cost:
     weights: Inputs = field(default_factory=Inputs)  # the same at every knot
     reference: Inputs = field(default_factory=Inputs)  # one set a knot
 
+    def copy(self) -> "Cost":
+        """The same terms and symbols, to which more can be added without touching the original."""
+        return Cost(list(self.stage), list(self.end), self.weights.copy(), self.reference.copy())
+
 
 def total(terms: Sequence[Term]) -> ca.SX:
     return sum((term.value for term in terms), ca.SX(0))

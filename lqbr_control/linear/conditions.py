@@ -3,35 +3,14 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import linalg
 
 from lqbr_control.errors import ProblemError
 from lqbr_control.linear.matrices import is_definite
+from lqbr_control.linear.modes import hidden_mode
 from lqbr_control.linear.problem import Problem
 
 # Relative distances from a rank defect: the first is proof, the second explains a failure.
 CERTAIN, LIKELY = 1e-13, 1e-8
-
-
-def describe_mode(pole: complex, shape: np.ndarray) -> str:
-    """Such as "mode at 0.5 +/- 2j (mostly state 3)"."""
-    value = f"{pole.real:.4g}" + (f" +/- {abs(pole.imag):.4g}j" if pole.imag else "")
-    return f"mode at {value} (mostly state {abs(shape).argmax()})"
-
-
-def _hidden_mode(problem: Problem, A: np.ndarray, rows: np.ndarray, tolerance: float) -> str | None:
-    """A mode of A that is not stable and that `rows` x does not show, by the Hautus test."""
-    A, (scale, _) = linalg.matrix_balance(A, permute=False, separate=True)
-    size, rows = np.linalg.norm(A, 1) or 1.0, rows * scale
-    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    rows = rows / np.where(lengths > 0, lengths, 1.0)
-    poles = np.linalg.eigvals(A)
-    for pole in np.unique(poles[(problem.growth(poles) > -1e-11 * size) & (poles.imag >= 0)]):
-        stacked = np.vstack([(A - pole * np.eye(len(A))) / size, rows])
-        _, values, directions = np.linalg.svd(stacked, full_matrices=False)
-        if values[-1] <= tolerance:
-            return describe_mode(complex(pole), directions[-1])
-    return None
 
 
 def require_stabilizable(problem: Problem, tolerance: float) -> None:
@@ -40,12 +19,12 @@ def require_stabilizable(problem: Problem, tolerance: float) -> None:
     masked = "" if problem.mask.all() else " that the mask leaves in use"
     for index, (A, B, C) in enumerate(zip(problem.A, problem.B, problem.C, strict=True)):
         plant = f"Model {index}" if len(problem.A) > 1 else "The plant"
-        if mode := _hidden_mode(problem, A.T, B.T[inputs], tolerance):
+        if mode := hidden_mode(A.T, B.T[inputs], problem.discrete, tolerance):
             raise ProblemError(
                 f"{plant} is not stabilizable: its {mode} is not stable, and no input{masked} "
                 "reaches it. Add an actuator that does, or discount the cost."
             )
-        if mode := _hidden_mode(problem, A, C[sensors], tolerance):
+        if mode := hidden_mode(A, C[sensors], problem.discrete, tolerance):
             raise ProblemError(
                 f"{plant} is not stabilizable through its outputs: its {mode} is not stable, and "
                 f"is not detectable, as no sensor{masked} sees it. Add a sensor that does."
@@ -99,7 +78,7 @@ def unmet_conditions(problem: Problem) -> Iterator[str]:
         charge[abs(charge) < 1e-12 * abs(problem.Q)] = 0.0
         # A compensator that the user appended by hand is uncharged on purpose.
         appended = not (problem.discrete or is_definite(problem.R))
-        if not appended and (mode := _hidden_mode(problem, drift, charge, 1e-10)):
+        if not appended and (mode := hidden_mode(drift, charge, problem.discrete, 1e-10)):
             yield (
                 f"Q is not detectable{where}: the cost misses the {mode}, so "
                 "an optimum may not exist. Give that state a weight."

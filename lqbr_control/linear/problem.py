@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lqbr_control.linear.modes import growth_rates
+
 
 class Problem(NamedTuple):
     """C-ordered float64 arrays for n states, m inputs and p outputs."""
@@ -32,7 +34,7 @@ class Problem(NamedTuple):
 
     def growth(self, poles: np.ndarray) -> np.ndarray:
         """Each pole's exponential rate, per step or per second: negative if it is stable."""
-        return np.log(np.maximum(abs(poles), 1e-300)) if self.discrete else poles.real
+        return growth_rates(poles, self.discrete)
 
     def discounted(self, rate: float) -> "Problem":
         """The problem in which every pole's growth is less by `rate`."""

@@ -8,6 +8,7 @@ import numpy as np
 from lqbr_control.errors import ProblemError
 from lqbr_control.linear import conditions
 from lqbr_control.linear.continuation import Scales, draw_scales, guarded, stabilize, worst_growth
+from lqbr_control.linear.modes import Mode
 from lqbr_control.linear.newton import Descent, descend
 from lqbr_control.linear.problem import Problem
 from lqbr_control.status import Status
@@ -113,7 +114,7 @@ def _better(old: Descent, new: Descent) -> Descent:
 def _explain_failure(problem: Problem, K: np.ndarray, starts: int) -> str:
     poles, shapes = np.linalg.eig(problem.loops(K))
     model, index = np.unravel_index(problem.growth(poles).argmax(), poles.shape)
-    mode = conditions.describe_mode(complex(poles[model, index]), shapes[model, :, index])
+    mode = Mode(complex(poles[model, index]), shapes[model, :, index])
     where = f" of model {model}" if len(poles) > 1 else ""
     return (
         f"No stabilizing gain was found from {starts} starts: at best the closed loop's "

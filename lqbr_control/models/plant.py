@@ -63,6 +63,11 @@ class Plant:
         """d x+ / d(x, u), shape (nx, nx + nu)."""
         return self.state_map @ self.reduced_jacobian()
 
+    def rate(self, expression: ca.SX) -> ca.SX:
+        """d expression / d dt at dt = 0. For `next_state`, this is dx/dt."""
+        derivative = ca.reshape(ca.jacobian(ca.vec(expression), self.dt), expression.shape)
+        return ca.substitute(derivative, self.dt, ca.SX(0))
+
     def difference(self, x: ca.SX, reference: ca.SX) -> ca.SX:
         return difference(x, reference, self.wraps)
 

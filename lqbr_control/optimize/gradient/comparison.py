@@ -67,9 +67,9 @@ def stabilized_share(
     """
     target, share = np.ravel(goal)[:, None], 0.0
     wraps = problem.plant.wraps[: len(target), None]
-    for _, shares, states, _ in Objective(problem, policy, threads=1).audits():
-        last = states[-max(len(states) // 10, 1) :, : len(target)]
+    for batch in Objective(problem, policy, threads=1).audits():
+        last = batch.states[-max(len(batch.states) // 10, 1) :, : len(target)]
         with np.errstate(invalid="ignore"):  # a trajectory may have diverged
             error = abs(nearest_turn(last, target, wraps) - target).max(axis=(0, 1))
-        share += shares @ (error <= tolerance)
+        share += batch.probabilities @ (error <= tolerance)
     return round(float(share), 12)

@@ -72,7 +72,7 @@ class _Growth:
     """Works on the heaviest model, without noise, constraints or discount."""
 
     def __init__(self, problem: Problem, policy: Policy, most: int, slack: float) -> None:
-        starts, (shares, model_shares) = problem.start_rows(), problem.shares()
+        starts, shares = problem.start_rows(), problem.start_probabilities()
         chosen = np.flatnonzero(shares)
         chosen = chosen[:: -(-len(chosen) // MAX_STARTS)]
         self._shares, self._most, self._slack = shares[chosen] / shares[chosen].sum(), most, slack
@@ -81,7 +81,7 @@ class _Growth:
             problem.cost,
             np.tile(starts[0], (CANDIDATES, 1)),
             problem.horizon,
-            models=problem.model_rows()[model_shares.argmax()],
+            models=problem.model_rows()[problem.model_probabilities().argmax()],
             weights=problem.weights,
             reference=problem.reference,
         )
@@ -132,8 +132,7 @@ class _Growth:
 
     def _seed_from_policy(self, i: int) -> None:
         self._probe.starts = self._paths.starts[i]
-        out = next(self._probe.audits())[-1]
-        self._paths.attempt(i, out[:-1, : self._nu, 0])
+        self._paths.attempt(i, next(self._probe.audits()).controls[..., 0])
 
     def _cover(self, i: int, margin: float) -> float:
         """Add path i's sub-policies, latest first, until its start does well; return its cost."""

@@ -1,6 +1,5 @@
 """The cost of a policy and its derivatives, as functions of the tunable numbers p."""
 
-import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -43,6 +42,18 @@ class Trajectories(NamedTuple):
     costs: np.ndarray  # (trajectories,), without the constraints' penalties
 
 
+class BatchAudit(NamedTuple):
+    """The record of one batch of W trajectories. Each array ends with the lane."""
+
+    number: int  # of the batch
+    probabilities: np.ndarray  # (W,): each trajectory's weight in the cost, 0 for a spare lane
+    states: np.ndarray  # (horizon + 1, nx + memory, W)
+    controls: np.ndarray  # (horizon, nu, W), after limits
+    costs: np.ndarray  # (W,), without the constraints' penalties
+    residuals: np.ndarray  # (horizon + 1, rows, W): how far value + shift is out of bounds
+    violations: np.ndarray  # (horizon + 1, rows, W): how far the value itself is
+
+
 class Objective:
     """p is the tunable entries of `blocks`, block after block. Evaluating at p stores it there.
 
@@ -54,16 +65,12 @@ class Objective:
 
     def __init__(self, problem: Problem, policy: Policy, threads: int | None = None) -> None:
         self.problem, self.structure = problem, policy.structure
-        clocked = self.structure.timed or self.structure.memory.numel()
-        if clocked and not math.isclose(policy.dt, problem.dt):
-            raise ProblemError(
-                f"The policy steps every {policy.dt:g} s and the plant every {problem.dt:g} s: "
-                "build the plant with the policy's dt."
-            )
+        self._policy_dt = policy.dt
         self.loop = loop = ClosedLoop(problem, policy.structure)
         self.stage, self._end = Knot(loop, last=False), Knot(loop, last=True)
         self.starts, self.models = problem.start_rows(), problem.model_rows()
-        self.start_weights, self.model_weights = problem.shares()
+        self.start_weights = problem.start_probabilities()
+        self.model_weights = problem.model_probabilities()
         self.reference = problem.reference_rows()
         self.weights = loop.cost.weights.values()
         self.weights[: len(problem.cost.weights)] = problem.weight_values()
@@ -106,7 +113,8 @@ class Objective:
 
     def use_blocks(self, blocks: ArrayLike) -> None:
         """Replace the blocks by a copy of these, which may be more or fewer."""
-        vars(self)["blocks"] = _checked_blocks(self, blocks)
+        policy = Policy(self.structure, np.asarray(blocks), self._policy_dt)
+        vars(self)["blocks"] = self.problem.checked_blocks(policy)
         self._scenario = RolloutInputs(
             self.starts,
             self.start_weights,
@@ -186,27 +194,32 @@ class Objective:
         half = np.reshape(sum(out.half for out in sweeps.values()), (-1, size, size))
         return cost, self._gradient(), half + half.transpose(0, 2, 1)
 
-    def audits(self) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
-        """For each batch: its index, and by lane its shares, states and `Knot.audit` outputs."""
+    def audits(self) -> Iterator[BatchAudit]:
+        """Simulate each batch in turn. The arrays of one are overwritten by the next."""
         batch, scenario = self._workers[0].batch, self._scenario
-        _, knots, rows, width = self.shifts.shape
-        out = np.zeros((knots, self.problem.plant.nu + 1 + 2 * rows, width))
-        for index in range(len(self.shifts)):
+        batches, knots, rows, width = self.shifts.shape
+        nu = self.problem.plant.nu
+        outputs = np.zeros((knots, nu + 1 + 2 * rows, width))
+        controls, stage_costs, residuals, violations = np.split(
+            outputs, [nu, nu + 1, nu + 1 + rows], axis=1
+        )
+        kernels = Addresses(self.stage.audit, self._end.audit)
+        for index in range(batches):
             total_cost(*self._step, scenario, batch, index, index + 1)
-            record(Addresses(self.stage.audit, self._end.audit), scenario, batch, index, out)
-            yield index, batch.shares, batch.states[:knots], out
-
-    def own_costs(self, audit: np.ndarray) -> np.ndarray:
-        """Each lane's cost without penalties, from one of `audits`."""
-        return self._scenario.discounts @ audit[:, self.problem.plant.nu]
+            record(kernels, scenario, batch, index, outputs)
+            costs = scenario.discounts @ stage_costs[:, 0]
+            states = batch.states[:knots]
+            yield BatchAudit(
+                index, batch.shares, states, controls[:-1], costs, residuals, violations
+            )
 
     def trajectories(self) -> Trajectories:
         nx, nu = self.problem.plant.nx, self.problem.plant.nu
         size = 2 * self.count * len(self.reference) * (nx + nu)
         require_room("The trajectories", size, "ask for fewer starts at a time")
         parts = [
-            (states[:, :nx].copy(), out[:-1, :nu].copy(), self.own_costs(out))
-            for _, _, states, out in self.audits()
+            (batch.states[:, :nx].copy(), batch.controls.copy(), batch.costs)
+            for batch in self.audits()
         ]
         joined = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
         return Trajectories(*(np.moveaxis(array, -1, 0)[: self.count] for array in joined))
@@ -236,16 +249,3 @@ class Objective:
             return work(self._workers[0]) + sum(other.result() for other in others)
         finally:
             wait(others)  # after Ctrl-C, no thread may still be using the arrays
-
-
-def _checked_blocks(objective: Objective, given: ArrayLike) -> np.ndarray:
-    structure, blocks = objective.structure, np.array(given, dtype=float, ndmin=2, order="C")
-    count = objective.problem.horizon if structure.timed else 1
-    if structure.distance is not None and not structure.timed:
-        count = max(len(blocks), 1)
-    wanted = count, structure.block.numel()
-    if blocks.shape != wanted:
-        raise ProblemError(
-            f"The blocks have shape {blocks.shape}: this {structure.name} policy needs {wanted}."
-        )
-    return blocks

@@ -9,9 +9,15 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from lqbr_control.errors import ProblemError, whole_number
-from lqbr_control.optimize.gradient import methods, multipliers
+from lqbr_control.optimize.augmented_lagrangian import (
+    MultiplierUpdate,
+    Penalties,
+    Violation,
+    minimize_constrained,
+)
+from lqbr_control.optimize.gradient import methods
 from lqbr_control.optimize.gradient.closed_loop import FIRST_PENALTY
-from lqbr_control.optimize.gradient.multipliers import Violation
+from lqbr_control.optimize.gradient.multipliers import audit_constraints
 from lqbr_control.optimize.gradient.objective import Objective
 from lqbr_control.policies.policy import Policy
 from lqbr_control.status import Status
@@ -19,12 +25,15 @@ from lqbr_control.status import Status
 Method = Literal["gauss_newton", "newton", "lbfgs", "gradient_descent"]
 
 LBFGS_MEMORY = 20
-MAX_COUPLED = 600  # parameters up to which timed blocks share one Hessian
-STEPS_PER_ROUND = 25  # between updates of the multipliers
+MAX_COUPLED = 600  # parameters up to which timed blocks have one joint Hessian
+NEWTON_STEPS_PER_ROUND = 25  # between updates of the multipliers
+FIRST_ORDER_STEPS_PER_ROUND = 200
 MAX_ROUNDS = 60
 
 
 class Progress(NamedTuple):
+    """What a solve reports after each accepted step."""
+
     iteration: int
     cost: float  # with the constraints' penalties
     blocks: int  # rises while a local policy grows, at iteration 0
@@ -32,6 +41,8 @@ class Progress(NamedTuple):
 
 @dataclass(frozen=True)
 class Solution:
+    """The best policy that a solve found, and why the solve ended."""
+
     policy: Policy
     cost: float  # without the constraints' penalties
     status: Status
@@ -71,7 +82,7 @@ class Optimizer(Objective):
             raise ProblemError(
                 "time_budget and tolerance must be 0 or more, and constraint_tolerance above 0."
             )
-        run = _Run(self, max_iterations, time.monotonic() + time_budget, progress)
+        run = _DescentRun(self, max_iterations, time.monotonic() + time_budget, progress)
         if not run.best.size:
             raise ProblemError(
                 f"The {self.structure.name} policy has nothing to tune: free a gain."
@@ -82,8 +93,10 @@ class Optimizer(Objective):
         if coupled is None:
             coupled = self.structure.timed and free.size <= MAX_COUPLED
 
-        def descent() -> methods.Descent:
-            if method in ("gauss_newton", "newton"):
+        second_order = method in ("gauss_newton", "newton")
+
+        def new_descent() -> methods.Descent:
+            if second_order:
                 exact = method == "newton"
                 return methods.levenberg_marquardt(
                     self, free.ravel(), tolerance, exact, coupled, curvature
@@ -94,28 +107,33 @@ class Optimizer(Objective):
         try:
             with np.errstate(all="ignore"):  # a trial may diverge
                 if self.loop.names:
-                    steps = STEPS_PER_ROUND * (1 if "newton" in method else 8)
-                    status = run.constrain(descent, steps, constraint_tolerance)
+                    steps = NEWTON_STEPS_PER_ROUND if second_order else FIRST_ORDER_STEPS_PER_ROUND
+                    rounds = _PolicyRounds(run, new_descent, steps)
+                    status = minimize_constrained(rounds, constraint_tolerance, MAX_ROUNDS)
                 else:
-                    status = run.descend(descent(), max_iterations)
+                    status = run.descend(new_descent(), max_iterations)
         except KeyboardInterrupt:
             status = Status.INTERRUPTED
         finally:
             self.parameters = run.best
         if not self.loop.names:
             return Solution(self.policy, run.cost, status, run.iterations)
-        cost, violations, _ = multipliers.audit(self, update=False)
-        worst = Violation(self.loop.names[violations.argmax()], float(violations.max()))
-        return Solution(self.policy, cost, status, run.iterations, worst)
+        audit = audit_constraints(self, step=0.0)
+        worst = Violation.worst(self.loop.names, audit.violations)
+        return Solution(self.policy, audit.cost, status, run.iterations, worst)
 
     def reset_multipliers(self) -> None:
         """Forget what the constraints have learned, as after a jump of the starts or the goal."""
         self.shifts.fill(0.0)
-        self.weights[multipliers.penalty_places(self)] = FIRST_PENALTY
+        _penalties(self).values = FIRST_PENALTY
+
+
+def _penalties(objective: Objective) -> Penalties:
+    return Penalties(objective.loop.cost, objective.loop.constraints, objective.weights)
 
 
 @dataclass
-class _Run:
+class _DescentRun:
     """The budget of one solve, and the best that it has found."""
 
     objective: Objective
@@ -124,7 +142,9 @@ class _Run:
     progress: Callable[[Progress], None] | None
 
     def __post_init__(self) -> None:
-        self.best, self.cost, self.iterations = self.objective.parameters, math.nan, 0
+        self.best = self.objective.parameters
+        self.cost = math.nan
+        self.iterations = 0
 
     def descend(self, descent: methods.Descent, until: int) -> Status:
         self.best, self.cost = next(descent)
@@ -138,29 +158,35 @@ class _Run:
             except StopIteration as end:
                 return end.value
             if p is not self.best:
-                self.best, self.cost, self.iterations = p, cost, self.iterations + 1
+                self.best, self.cost = p, cost
+                self.iterations += 1
                 if self.progress:
                     self.progress(Progress(self.iterations, cost, len(self.objective.blocks)))
         return Status.MAX_ITERATIONS
 
-    def constrain(
-        self, descent: Callable[[], methods.Descent], steps: int, tolerance: float
-    ) -> Status:
-        """The augmented Lagrangian method: descend, update the multipliers, and repeat."""
-        before = np.full(len(self.objective.loop.names), np.inf)
-        for _ in range(MAX_ROUNDS):
-            status = self.descend(descent(), min(self.iterations + steps, self.max_iterations))
-            self.objective.parameters = self.best
-            if status is Status.NOT_FINITE:
-                return status
-            _, violations, movement = multipliers.audit(self.objective, update=True)
-            if movement <= tolerance and status in (Status.CONVERGED, Status.NO_PROGRESS):
-                return status
-            if status is Status.OUT_OF_TIME:
-                return status
-            if self.iterations >= self.max_iterations:
-                return Status.MAX_ITERATIONS
-            enough = np.maximum(tolerance, multipliers.ENOUGH_PROGRESS * before)
-            multipliers.stiffen(self.objective, violations > enough)
-            before = violations
-        return Status.NO_PROGRESS
+
+@dataclass
+class _PolicyRounds:
+    """One constrained solve, as the `Subproblem` of the augmented Lagrangian method."""
+
+    run: _DescentRun
+    new_descent: Callable[[], methods.Descent]
+    steps_per_round: int
+
+    def descend(self) -> Status:
+        run = self.run
+        until = min(run.iterations + self.steps_per_round, run.max_iterations)
+        status = run.descend(self.new_descent(), until)
+        run.objective.parameters = run.best
+        return status
+
+    def update_multipliers(self) -> MultiplierUpdate:
+        audit = audit_constraints(self.run.objective, step=1.0)
+        return MultiplierUpdate(audit.violations, audit.movement)
+
+    def raise_penalties(self, stalled: np.ndarray) -> None:
+        objective = self.run.objective
+        objective.shifts /= _penalties(objective).grow(stalled)[:, None]
+
+    def out_of_iterations(self) -> bool:
+        return self.run.iterations >= self.run.max_iterations

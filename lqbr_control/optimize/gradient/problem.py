@@ -3,6 +3,7 @@
 Each trajectory i is one start, on one model, under one sample of the noise.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from lqbr_control.costs.constraints import Constraint
 from lqbr_control.costs.cost import Cost
 from lqbr_control.errors import ProblemError, whole_number
 from lqbr_control.models.plant import Plant
+from lqbr_control.policies.policy import Policy
 
 MAX_TRAJECTORIES = 1_000_000
 MAX_HORIZON = 100_000
@@ -59,8 +61,12 @@ class Problem:
                 f"{count} trajectories are over the limit of {MAX_TRAJECTORIES}: use fewer starts, "
                 "models or noise samples."
             )
-        for check in (self.shares, self.weight_values, self.reference_rows, self.deviations):
-            check()
+        # Each of these raises if its fields are wrong.
+        self.start_probabilities()
+        self.model_probabilities()
+        self.weight_values()
+        self.reference_rows()
+        self.deviations()
 
     @property
     def dt(self) -> float:
@@ -80,12 +86,13 @@ class Problem:
         default = self.plant.parameters.values()
         return _rows("models", default if self.models is None else self.models, len(default))
 
-    def shares(self) -> tuple[np.ndarray, np.ndarray]:
-        """The starts' weights and the models', each with sum 1."""
-        return (
-            _shares("start_weights", self.start_weights, len(self.start_rows())),
-            _shares("model_weights", self.model_weights, len(self.model_rows())),
-        )
+    def start_probabilities(self) -> np.ndarray:
+        """`start_weights`, scaled to sum to 1."""
+        return _normalized("start_weights", self.start_weights, len(self.start_rows()))
+
+    def model_probabilities(self) -> np.ndarray:
+        """`model_weights`, scaled to sum to 1."""
+        return _normalized("model_weights", self.model_weights, len(self.model_rows()))
 
     def weight_values(self) -> np.ndarray:
         default = self.cost.weights.values()
@@ -113,6 +120,29 @@ class Problem:
             raise ProblemError("Noise is given as standard deviations: use numbers of 0 or more.")
         return result
 
+    def checked_blocks(self, policy: Policy) -> np.ndarray:
+        """A copy of the policy's blocks. Raises unless the policy fits this horizon and step."""
+        structure = policy.structure
+        if (structure.timed or structure.memory.numel()) and not math.isclose(policy.dt, self.dt):
+            raise ProblemError(
+                f"The policy steps every {policy.dt:g} s and the plant every {self.dt:g} s: "
+                "build the plant with the policy's dt."
+            )
+        blocks = np.array(policy.blocks, dtype=float, ndmin=2, order="C")
+        if structure.timed:
+            count = self.horizon
+        elif structure.distance is not None:
+            count = max(len(blocks), 1)
+        else:
+            count = 1
+        wanted = count, structure.block.numel()
+        if blocks.shape != wanted:
+            raise ProblemError(
+                f"The blocks have shape {blocks.shape}: "
+                f"this {structure.name} policy needs {wanted}."
+            )
+        return blocks
+
 
 def require_room(what: str, doubles: int, remedy: str) -> None:
     if 8 * doubles > MAX_BYTES:
@@ -134,7 +164,7 @@ def _rows(name: str, given: ArrayLike, least: int, most: int = 0) -> np.ndarray:
     return rows
 
 
-def _shares(name: str, given: ArrayLike | None, count: int) -> np.ndarray:
+def _normalized(name: str, given: ArrayLike | None, count: int) -> np.ndarray:
     weights = np.ones(count) if given is None else _rows(name, given, count)[0]
     if (weights < 0).any() or not weights.any():
         raise ProblemError(f"{name} must be 0 or more, and not all 0.")

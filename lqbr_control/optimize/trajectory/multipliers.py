@@ -9,33 +9,38 @@ from lqbr_control.costs.constraints import Constraint, add_constraints
 from lqbr_control.costs.cost import Cost
 from lqbr_control.kernels.function import BatchFunction
 from lqbr_control.models.plant import Plant
+from lqbr_control.optimize.augmented_lagrangian import drop_unreachable, update_shifts
 
 
 class KnotMultipliers:
-    """Adds the constraints' terms to the cost, with no penalty yet.
+    """The multiplier update of one trajectory. Building it adds the constraints' terms to the cost.
 
-    Multipliers are shifts, in the last columns of a reference. A path has a row (x, u) a knot, and
-    `shared` holds the plant's parameters and then the cost's weights.
+    Their penalties begin at zero, and their shifts are the last columns of the cost's reference.
+    A `path` has a row (x, u) for each knot. `settings` holds the plant's parameters and then the
+    cost's weights.
     """
 
     def __init__(self, plant: Plant, cost: Cost, constraints: Sequence[Constraint]) -> None:
-        first = len(cost.reference)
-        residual, self.names, self._on_input = add_constraints(cost, plant, constraints, 0.0)
-        row = ca.vertcat(plant.x, plant.u, cost.reference.symbol[first:])
-        shared = ca.vertcat(plant.parameters.symbol, cost.weights.symbol)
-        self._residual = BatchFunction("constraints", row, shared, residual)
+        first_shift = len(cost.reference)
+        residual, self.names, self.on_input = add_constraints(cost, plant, constraints, 0.0)
+        row = ca.vertcat(plant.x, plant.u, cost.reference.symbol[first_shift:])
+        settings = ca.vertcat(plant.parameters.symbol, cost.weights.symbol)
+        self._residual = BatchFunction("constraints", row, settings, residual)
 
-    def update(self, path: np.ndarray, shifts: np.ndarray, shared: np.ndarray, step: float) -> None:
-        """Move `shifts` that share of the way to their next estimate."""
-        residual = self._outside(path, shifts, shared)
-        residual[0] *= self._on_input  # no policy can move the first state
-        shifts += step * (residual - shifts)
+    def update(
+        self, path: np.ndarray, shifts: np.ndarray, settings: np.ndarray, step: float
+    ) -> np.ndarray:
+        """Move `shifts` the fraction `step` toward their next estimate, and return the change."""
+        residuals = self.residuals(path, shifts, settings)
+        drop_unreachable(residuals, self.on_input)
+        return update_shifts(shifts, residuals, step)
 
-    def violations(self, path: np.ndarray, shared: np.ndarray) -> np.ndarray:
-        """The most by which the path breaks each of `names`."""
-        return np.abs(self._outside(path, np.zeros((len(path), len(self.names))), shared)).max(0)
+    def violations(self, path: np.ndarray, settings: np.ndarray) -> np.ndarray:
+        """The maximum by which the path, its first state included, breaks each of `names`."""
+        residuals = self.residuals(path, np.zeros((len(path), len(self.names))), settings)
+        residuals[-1, self.on_input] = 0.0  # The last knot has no input.
+        return np.abs(residuals).max(axis=0)
 
-    def _outside(self, path: np.ndarray, shifts: np.ndarray, shared: np.ndarray) -> np.ndarray:
-        residual = self._residual(np.concatenate([path, shifts], axis=1), shared)
-        residual[-1, self._on_input] = 0.0  # the last knot has no input
-        return residual
+    def residuals(self, path: np.ndarray, shifts: np.ndarray, settings: np.ndarray) -> np.ndarray:
+        """How far each value plus its shift is out of bounds. The next call overwrites this."""
+        return self._residual(np.concatenate([path, shifts], axis=1), settings)
