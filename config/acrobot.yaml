@@ -1,4 +1,4 @@
-# Swings up and balances with the elbow's motor alone.
+# A two-link arm swings up from hanging and balances, with a motor at its elbow alone.
 /**:
   ros__parameters:
     robot:

@@ -1,4 +1,5 @@
-# The arm is handed 3 kg on its way to the goal, and weighs it.
+# The 7-joint arm is handed 3 kg on its way to the goal, and estimates that mass as it moves.
+# `uncertain` is all that the controller is told, and `simulation` holds the true values.
 /**:
   ros__parameters:
     robot:
@@ -10,7 +11,7 @@
     goal:
       frame: tool
       frame_position: [0.45, 0.3, 0.3]
-      frame_orientation: [0.0, 1.0, 0.0, 0.0]
+      frame_orientation: [0.0, 1.0, 0.0, 0.0]  # a quaternion x, y, z, w
     cost: {position: 100.0, velocity: 1.0, effort: 0.001, frame_position: 1000.0}
     mpc: {horizon: 50, dt: 0.01, rate: 200, models: 8}
     simulation:
@@ -19,5 +20,5 @@
       goal_speed: 0.6
       payload_mass: 3.0
       payload_centre: [0.02, -0.01, 0.05]
-      payload_times: [0.5]
+      payload_times: [0.5]  # s: when it is picked up
       delay: 0.004

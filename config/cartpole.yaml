@@ -1,4 +1,4 @@
-# Swings the pole up from hanging, and balances it.
+# A cart swings its pole up from hanging, and balances it. The pole is upright at angle 0.
 /**:
   ros__parameters:
     robot:

@@ -1,5 +1,6 @@
-# Swings up a cart-pole of unknown masses, friction and delay, from encoder counts alone.
-# Try it on many: lqbr simulate cartpole_uncertain --trials 20
+# A cart-pole swings up although its masses, friction and delay are unknown, and its only sensors
+# are position encoders. To try it on many such robots, run:
+#   lqbr simulate cartpole_uncertain --trials 20
 /**:
   ros__parameters:
     robot:
@@ -9,12 +10,13 @@
       adds_gravity: false
       links: [cart, rod]
       delay: 0.015
+    # Each range is a minimum and a maximum. Friction has one range for each joint.
     uncertain: {link_mass: [0.6, 1.4], friction: [0.0, 1.0, 0.0, 0.0], delay: [0.0, 0.03]}
     goal: {position: [0.0, 0.0]}
     cost: {position: [10.0, 50.0], velocity: 0.1, effort: 0.1}
     mpc: {horizon: 50, dt: 0.02, rate: 200, models: 8}
     estimator:
-      position_noise: [3.0e-5, 4.4e-4]  # a count over the root of 12
+      position_noise: [3.0e-5, 4.4e-4]  # one encoder count divided by sqrt(12)
     simulation:
       start: [0.0, 3.14]
       duration: 8

@@ -1,4 +1,4 @@
-# Swings the pole up by turning the arm, and balances it.
+# A Furuta pendulum swings its pole up by turning its arm, and balances it.
 /**:
   ros__parameters:
     robot:

@@ -1,4 +1,4 @@
-# Too weak to lift itself, the pendulum pumps its way up.
+# A pendulum whose motor is too weak to lift it swings back and forth until it can balance upright.
 /**:
   ros__parameters:
     robot:
