@@ -15,6 +15,10 @@ from lqbr_control.config import reference, schema
 from lqbr_control.config.files import load_config
 
 PAGES = ["../README.md", "your_robot.md", "tuning.md", "cli.md", "policies.md"]
+REFERENCE_PAGES = [
+    *("hardware.md", "topics.md", "architecture.md", "install.md"),
+    *("gazebo.md", "control_loop.md", "tutorial.md", "glossary.md"),
+]
 
 
 def blocks(page, language):
@@ -57,7 +61,7 @@ def test_every_link_leads_to_a_file():
             assert (page.parent / target).is_file(), (page, target)
 
 
-@pytest.mark.parametrize("page", [*PAGES, "hardware.md", "topics.md", "architecture.md"])
+@pytest.mark.parametrize("page", [*PAGES, *REFERENCE_PAGES])
 def test_the_settings_named_exist(tmp_path, page):
     text = (ROOT / "docs" / page).read_text()
     named = re.findall(rf"`((?:{'|'.join(schema.SECTIONS)})\.\w+)`", text)
