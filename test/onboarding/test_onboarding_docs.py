@@ -65,7 +65,7 @@ def test_every_link_leads_to_a_file():
 def test_the_settings_named_exist(tmp_path, page):
     text = (ROOT / "docs" / page).read_text()
     named = re.findall(rf"`((?:{'|'.join(schema.SECTIONS)})\.\w+)`", text)
-    assert set(named) <= set(schema.KEYS)
+    assert set(named) - {"robot.yaml"} <= set(schema.KEYS)  # that one is a file
     for block in blocks(page, "yaml"):
         (tmp_path / "block.yaml").write_text(block)
         assert schema.non_default(load_config(tmp_path / "block.yaml"))
