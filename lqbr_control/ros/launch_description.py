@@ -1,4 +1,4 @@
-"""Turns `launch_arguments` into launch actions."""
+"""The launch files' description: it turns what `launching.arguments` resolves into actions."""
 
 from functools import partial
 from typing import Any
@@ -33,53 +33,57 @@ def launch_description(simulator: str | None) -> LaunchDescription:
 
 
 def _actions(context: LaunchContext, simulator: str | None) -> list[Any]:
-    given = context.launch_configurations
-    system = resolve(simulator, given)
+    values = context.launch_configurations
+    system = resolve(simulator, values)
     ended: set[str] = set()
 
     def on_exit(name: str, event: Any, context: LaunchContext) -> list[Any]:
-        stops = not context.is_shutdown and ends_system(name, event.returncode, ended)
+        if context.is_shutdown:
+            return []
+        stops_all = ends_system(name, event.returncode, ended)
         ended.add(name)
-        if stops and event.returncode:  # launch shuts down, and exits with a failure
+        if stops_all and event.returncode:  # Raising makes launch shut down with a failure.
             raise ConfigError(f"{name} failed, so the other nodes are being stopped.")
-        if not (stops or context.is_shutdown) and (
-            again := restarted(system, name, event.returncode)
-        ):
-            return [TimerAction(period=RESTART_DELAY, actions=[execute(again)])]
-        return [Shutdown(reason=f"{name} has ended")] * stops
+        if stops_all:
+            return [Shutdown(reason=f"{name} has ended")]
+        if replacement := restarted(system, name, event.returncode):
+            return [TimerAction(period=RESTART_DELAY, actions=[execute(replacement)])]
+        return []
 
     def execute(process: Process) -> Any:
         name, command = process
         return ExecuteProcess(cmd=command, name=name, output="both", on_exit=partial(on_exit, name))
 
-    return list(map(execute, system.processes)) + _companions(system, given, bool(simulator))
+    return list(map(execute, system.processes)) + _companions(system, values, bool(simulator))
 
 
-def _companions(system: Launch, given: dict[str, str], simulated: bool) -> list[Any]:
-    """A simulated robot's transforms and clock stay in its namespace."""
+def _companions(system: Launch, values: dict[str, str], simulated: bool) -> list[Any]:
+    """Return robot_state_publisher and RViz, where they are asked for."""
     remappings = [("joint_states", system.config.drive.state_topic)]
-    if simulated:
+    if simulated:  # A simulated robot's transforms and clock stay in its namespace.
         remappings = [("joint_states", SIMULATED_DRIVE["drive.state_topic"])]
         remappings += [("/clock", SIMULATED_CLOCK), ("/tf", "tf"), ("/tf_static", "tf_static")]
-    clock = {"use_sim_time": simulated or given["use_sim_time"] == "true"}
+    clock = {"use_sim_time": simulated or values["use_sim_time"] == "true"}
 
-    def node(package: str, parameters: dict[str, Any], words: list[str]) -> Any:
+    def node(package: str, parameters: dict[str, Any], options: list[str]) -> Any:
         if package not in get_packages_with_prefixes():
             return LogInfo(msg=f"{package} is not installed, so it is left out.")
         return Node(
             package=package,
             executable=package,
-            namespace=given["namespace"],
-            arguments=words,
+            namespace=values["namespace"],
+            arguments=options,
             parameters=[clock | parameters],
             remappings=remappings,
         )
 
     companions = []
     if system.description:
-        urdf = ParameterValue(system.description, value_type=str)  # or it is read as YAML
+        urdf = ParameterValue(system.description, value_type=str)  # Untyped, it is read as YAML.
         companions.append(node("robot_state_publisher", {"robot_description": urdf}, []))
-    if given["rviz"] == "true":
-        layout = ["-d", str(package_share(PACKAGE) / "launch/lqbr.rviz")]
-        companions.append(node("rviz2", {}, layout + ["-f", system.root] * bool(system.root)))
+    if values["rviz"] == "true":
+        options = ["-d", str(package_share(PACKAGE) / "launch/lqbr.rviz")]
+        if system.root:
+            options += ["-f", system.root]
+        companions.append(node("rviz2", {}, options))
     return companions

@@ -18,19 +18,13 @@ from lqbr_control.ros.common.dds import our_profile
 if TYPE_CHECKING:
     from lqbr_control.ros.common.node import LqbrNode
 
-EXECUTABLES = (
-    "policy_server",
-    "control_loop",
-    "controller",
-    "state_estimator",
-    "watchdog",
-    "plant",
-)
-WIND_DOWN_TIME = 4.0  # s; launch escalates to SIGTERM after 5
+WIND_DOWN_TIME = 4.0  # s, because launch escalates to SIGTERM after 5
+WIND_DOWN_STEP = 0.02  # s
 
 
 def main(executable: str, argv: Sequence[str] | None = None) -> int:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin beside ours
+    """Exit 0 after a clean stop, 1 on an unexpected failure, and 2 on bad input."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads would spin beside ours.
     # rclpy's own handlers shut the context down, and then no last command can be sent.
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -48,15 +42,23 @@ def main(executable: str, argv: Sequence[str] | None = None) -> int:
 def _parser(executable: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=executable, add_help=False, allow_abbrev=False)
     parser.add_argument("--help", action="help")
-    # Read here and not by rcl, which refuses [10, 0.5] and forgets where the file was.
-    parser.add_argument("--params-file", action="append", default=[], metavar="CONFIG")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    # We read the file ourselves, because rcl refuses [10, 0.5] and forgets where the file was.
+    parser.add_argument(
+        "--params-file", action="append", default=[], metavar="CONFIG", help="a configuration file"
+    )
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="override a setting"
+    )
     parser.add_argument("--simulated", action="store_true", help="use the plant node's topics only")
     parser.add_argument("--managed", action="store_true", help="wait for lifecycle requests")
     if executable == "plant":
         parser.add_argument("--simulator", choices=["mujoco", "gazebo"], default="mujoco")
         parser.add_argument("--view", action="store_true", help="open a 3D window")
-        parser.add_argument("--report", action="store_true", help="print status, and end in time")
+        parser.add_argument(
+            "--report",
+            action="store_true",
+            help="print the status as JSON, and end after simulation.duration",
+        )
     return parser
 
 
@@ -70,56 +72,52 @@ def _run(
     from rclpy.experimental import EventsExecutor
     from rclpy.signals import SignalHandlerOptions
 
-    from lqbr_control.config.files import parse_overrides, read_values, uses_sim_time
-    from lqbr_control.ros.launching.processes import SIMULATED_CLOCK
-    from lqbr_control.ros.realtime import scheduling
+    from lqbr_control.config.files import parse_overrides, read_values
 
     values: dict[str, Any] = {}
     for path in arguments.params_file:
         values |= read_values(path)
     values |= parse_overrides(arguments.set)
-    extra = ["-p", "use_sim_time:=true"] * any(map(uses_sim_time, arguments.params_file))
-    if arguments.simulated and executable != "plant":
-        extra = ["-p", "use_sim_time:=true", "-r", f"/clock:={SIMULATED_CLOCK}"]
-    ros_arguments = [executable, "--ros-args", *extra, "--", *ros_arguments]
+    clock = _clock_arguments(executable, arguments)
+    ros_arguments = [executable, "--ros-args", *clock, "--", *ros_arguments]
     with our_profile():
         rclpy.init(args=ros_arguments, signal_handler_options=SignalHandlerOptions.NO)
         nodes = _nodes(executable, arguments, values)
-    executor, never = EventsExecutor(), rclpy.Future()  # type: ignore[var-annotated]
+    first_node = nodes[0]
+    executor = EventsExecutor()
+    never: rclpy.Future = rclpy.Future()
 
     def spin_until(done: Callable[[], bool], step: float = 0.1) -> None:
-        while not done():  # without a timeout, this executor would not notice a signal
+        while not done():  # Without a timeout, this executor would not notice a signal.
             executor.spin_until_future_complete(never, timeout_sec=step)
 
     try:
         for node in nodes:
             executor.add_node(node)
         if not all(node.has_robot for node in nodes):
-            nodes[0].get_logger().info("Waiting for the robot_description topic.")
+            first_node.get_logger().info("Waiting for the robot_description topic.")
         spin_until(lambda: stopping() or all(node.has_robot for node in nodes))
         if not (arguments.managed or stopping()) and not _bring_up(nodes):
             return 2 if any(node.failure for node in nodes) else 1
         spin_until(lambda: stopping() or all(node.active for node in nodes))
-        gc.freeze()  # a full collection of all that was imported would take tens of ticks
+        gc.freeze()  # A full collection of all that was imported would take tens of ticks.
         if executable == "plant":
-            nodes[0].run(executor, stopping)  # type: ignore[attr-defined]
+            first_node.run(executor, stopping)  # type: ignore[attr-defined]
             return 0
-        own = nodes[0].config.realtime
-        if executable == "watchdog":  # it yields to the command, but keeps cores of its own
-            own = replace(own, priority=own.priority - (own.priority > 1), cpus=())
-        if executable != "policy_server" and (refused := scheduling.claim(own)):
-            nodes[0].get_logger().warning(refused)
+        if executable != "policy_server":
+            _claim_real_time(first_node, is_watchdog=executable == "watchdog")
         spin_until(stopping)
         deadline = time.monotonic() + (0.0 if arguments.simulated else WIND_DOWN_TIME)
         # A separate estimator cannot tell when the controller has finished with it.
-        lingers = executable == "state_estimator"
+        waits_for_deadline = executable == "state_estimator"
 
         def wound_down() -> bool:
             busy = [node for node in nodes if node.active and not node.wind_down()]
-            return time.monotonic() > deadline or not (busy or lingers)
+            return time.monotonic() > deadline or not (busy or waits_for_deadline)
 
-        spin_until(wound_down, step=0.02)
-        executor.spin_until_future_complete(never, timeout_sec=0.02)  # the last report gets out
+        spin_until(wound_down, WIND_DOWN_STEP)
+        # One more step lets the last report out.
+        executor.spin_until_future_complete(never, timeout_sec=WIND_DOWN_STEP)
         return 0
     finally:
         for node in nodes:
@@ -130,7 +128,32 @@ def _run(
         rclpy.shutdown()
 
 
+def _clock_arguments(executable: str, arguments: argparse.Namespace) -> list[str]:
+    """Return the ROS arguments that choose the nodes' clock."""
+    from lqbr_control.config.files import uses_sim_time
+    from lqbr_control.ros.launching.processes import SIMULATED_CLOCK
+
+    if arguments.simulated and executable != "plant":
+        return ["-p", "use_sim_time:=true", "-r", f"/clock:={SIMULATED_CLOCK}"]
+    if any(map(uses_sim_time, arguments.params_file)):
+        return ["-p", "use_sim_time:=true"]
+    return []
+
+
+def _claim_real_time(node: "LqbrNode", is_watchdog: bool) -> None:
+    from lqbr_control.ros.realtime import scheduling
+
+    settings = node.config.realtime
+    if is_watchdog:
+        # It gives way to the control loop, and is not pinned to the cores that the loop may block.
+        priority = settings.priority - 1 if settings.priority > 1 else settings.priority
+        settings = replace(settings, priority=priority, cpus=())
+    if refusal := scheduling.claim(settings):
+        node.get_logger().warning(refusal)
+
+
 def _bring_up(nodes: "list[LqbrNode]") -> bool:
+    """Configure all the nodes and then activate them, stopping at the first that fails."""
     from rclpy.lifecycle import TransitionCallbackReturn
 
     steps = [node.trigger_configure for node in nodes] + [node.trigger_activate for node in nodes]
@@ -138,7 +161,7 @@ def _bring_up(nodes: "list[LqbrNode]") -> bool:
 
 
 def _nodes(executable: str, arguments: argparse.Namespace, values: dict) -> "list[LqbrNode]":
-    """Each process imports only its own nodes: the control loop has no use for the solver."""
+    """Make an executable's nodes. The imports are lazy, so the control loop loads no solver."""
     common = values, arguments.simulated
     if executable == "policy_server":
         from lqbr_control.ros.planning.policy_server import PolicyServerNode
@@ -164,9 +187,12 @@ def _nodes(executable: str, arguments: argparse.Namespace, values: dict) -> "lis
     return [controller, StateEstimatorNode(*common, controller=controller)]
 
 
-policy_server, control_loop, controller, state_estimator, watchdog, plant = (
-    partial(main, executable) for executable in EXECUTABLES
-)
+policy_server = partial(main, "policy_server")
+control_loop = partial(main, "control_loop")
+controller = partial(main, "controller")
+state_estimator = partial(main, "state_estimator")
+watchdog = partial(main, "watchdog")
+plant = partial(main, "plant")
 
 if __name__ == "__main__":
     sys.exit(main(sys.argv[1], sys.argv[2:]))

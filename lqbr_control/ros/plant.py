@@ -23,25 +23,33 @@ from lqbr_control.simulation.mujoco_plant import MujocoPlant, build_spec
 from lqbr_control.simulation.plant import SimulatedPlant
 from lqbr_control.simulation.viewer import Viewer, add_shapes, check_display
 
-CLOCK_PERIOD, STATUS_PERIOD = 0.004, 0.1  # s
-# A drive does not wait for its controller, but a busy computer must slow a simulation down, not
-# upset it: this long a tick, for up to EXPECTANT_TIME without commands, or while a plan runs out.
-PATIENCE, EXPECTANT_TIME = 0.05, 0.03
-EPOCH = 1.0  # s: a stamp of zero would mean none
+CLOCK_PERIOD = 0.004  # s of simulated time
+STATUS_PERIOD = 0.1  # s
+# A real drive does not wait for its controller. But a busy computer must only slow a simulation
+# down, and not upset it, so a tick waits for a command or a plan that is late.
+MAX_WAIT = 0.05  # s per tick
+MAX_AWAITED_SILENCE = 0.03  # s of simulated time, after which no more commands are expected
+FIRST_STAMP = 1.0  # s, because a stamp of zero means that there is none
 
 
 class PlantNode(LqbrNode):
+    """The node that stands in for a robot's driver: it takes commands and publishes joint states.
+
+    With `report`, it prints its status as lines of JSON, and ends after `simulation.duration`.
+    """
+
     plant: SimulatedPlant
 
     def __init__(
         self, *arguments: Any, simulator: str, view: bool, report: bool, **options: Any
     ) -> None:
-        """With `report`, it prints its status as lines of JSON and ends after the duration."""
         super().__init__(PLANT, *arguments, **options)
-        self._simulator, self._view, self._reports = simulator, view, report
+        self._simulator = simulator
+        self._view = view
+        self._prints_status = report
 
     def build(self) -> None:
-        self._judge_afresh()
+        self._start_run()
         if self._view:
             check_display()
         if self._simulator == "gazebo":
@@ -58,16 +66,11 @@ class PlantNode(LqbrNode):
         self._states = self.speak(drive.state_topic, topics.COMMANDS, JointState)
         self._clock_writer = self.speak(SIMULATED_CLOCK, topics.LATEST, Clock)
         self.listen(drive.command_topic, self._on_command, topics.COMMANDS)
-        self.listen(
-            topics.FAULTS,
-            lambda fault: self.judge.faults.append(fault.data),
-            topics.HISTORY,
-            String,
-        )
+        self.listen(topics.FAULTS, self._on_fault, topics.HISTORY, String)
         if self.simulated:
             self.listen(topics.PLAN, self._on_plan, topics.LATEST)
         self._viewer = None
-        if self._view and isinstance(self.plant, MujocoPlant):  # Gazebo opens its own window
+        if self._view and isinstance(self.plant, MujocoPlant):  # Gazebo opens its own window.
             self._viewer = Viewer(self.plant.model, self.plant.data)
             self.on_stop(self._viewer.close)
 
@@ -79,58 +82,78 @@ class PlantNode(LqbrNode):
         return level, self.plant.tripped or "simulating", {"time [s]": self.plant.time}
 
     def run(self, executor: Executor, stopping: Callable[[], bool]) -> None:
-        """Step in real time."""
-        plant, deadline, status_due = self.plant, time.monotonic(), 0.0
+        """Step the simulator in real time, until the node or the run ends."""
+        plant = self.plant
+        deadline = time.monotonic()
+        status_due = 0.0
         while self.active and not stopping():
             deadline = max(deadline + plant.period, time.monotonic())
-            published, silence = self._publish(), plant.time - self._commanded
-            expecting = published and 0.75 / self.config.controller.rate <= silence < EXPECTANT_TIME
-            while True:
-                waits = (expecting and self._commanded < plant.time) or self._plan_overdue()
-                remaining = deadline + PATIENCE * waits - time.monotonic()
-                executor.spin_once(max(remaining, 0.0))
-                if remaining <= 0:
-                    break
-            if not self.active:  # a lifecycle request has closed the simulator
+            published = self._publish_state()
+            self._spin_until(executor, deadline, published)
+            if not self.active:  # A lifecycle request has closed the simulator.
                 return
             before = plant.time
             plant.step()
-            if plant.time < before:  # the simulator was reset
-                self._judge_afresh()
-            elapsed = plant.time - self._began
+            if plant.time < before:  # The simulator was reset.
+                self._start_run()
+            elapsed = plant.time - self._first_command_time
             if elapsed > 0 and plant.time > before:
                 self.judge.observe(elapsed, plant.position, plant.velocity, plant.effort)
             over = elapsed >= self.config.simulation.duration or bool(plant.tripped)
             if self._viewer and not self._viewer.show():
                 over = True
-            if self._reports and (over or time.monotonic() > status_due):
+            if self._prints_status and (over or time.monotonic() > status_due):
                 status_due = time.monotonic() + STATUS_PERIOD
                 self._print_status(elapsed, over)
                 if over:
                     return
 
+    def _spin_until(self, executor: Executor, deadline: float, published: bool) -> None:
+        """Handle messages until the deadline, and up to MAX_WAIT longer for one that is late."""
+        plant = self.plant
+        silence = plant.time - self._last_command_time
+        command_is_due = silence >= 0.75 / self.config.controller.rate
+        expects_command = published and command_is_due and silence < MAX_AWAITED_SILENCE
+        while True:
+            remaining = deadline - time.monotonic()
+            command_overdue = expects_command and self._last_command_time < plant.time
+            if command_overdue or self._plan_overdue():
+                remaining += MAX_WAIT
+            executor.spin_once(max(remaining, 0.0))
+            if remaining <= 0:
+                return
+
+    def _on_fault(self, message: String) -> None:
+        self.judge.faults.append(message.data)
+
     def _on_plan(self, _: bytes) -> None:
-        self._planned = self.plant.time
+        self._last_plan_time = self.plant.time
 
     def _plan_overdue(self) -> bool:
+        """Whether the last plan is in the second half of its life."""
         lifetime = self.config.mpc.lifetime
-        return lifetime / 2 < self.plant.time - self._planned < lifetime
+        return lifetime / 2 < self.plant.time - self._last_plan_time < lifetime
 
-    def _judge_afresh(self) -> None:
-        self._planned = -math.inf
+    def _start_run(self) -> None:
+        """Forget the run so far. The next is judged from its first command on."""
         self.judge = Judge(self.robot, self.config)
-        self._commanded, self._began, self._clocked = -math.inf, math.inf, -math.inf
+        self._first_command_time = math.inf
+        self._last_command_time = -math.inf
+        self._last_plan_time = -math.inf
+        self._last_clock_time = -math.inf
 
-    def _publish(self) -> bool:
+    def _publish_state(self) -> bool:
+        """Publish the clock and the joint state, and return whether a state went out."""
         if self.plant.paused:
             return False
-        stamp = topics.stamp_of(EPOCH + self.plant.time)
-        if not 0 <= self.plant.time - self._clocked < CLOCK_PERIOD - 1e-9:
-            self._clocked = self.plant.time
+        stamp = topics.stamp_of(FIRST_STAMP + self.plant.time)
+        if not 0 <= self.plant.time - self._last_clock_time < CLOCK_PERIOD - 1e-9:
+            self._last_clock_time = self.plant.time
             self._clock_writer.publish(Clock(clock=stamp))
         if (reading := self.plant.read()) is None:
             return False
-        message = JointState(name=reading[0], position=list(reading[1]), velocity=list(reading[2]))
+        names, positions, velocities = reading
+        message = JointState(name=names, position=list(positions), velocity=list(velocities))
         message.header.stamp = stamp
         self._states.publish(message)
         return True
@@ -138,13 +161,15 @@ class PlantNode(LqbrNode):
     def _on_command(self, message: bytes) -> None:
         command = topics.decode(message)
         if len(command) == self.robot.nu:
-            self.plant.command, self._commanded = command, self.plant.time
-            self._began = min(self._began, self.plant.time)
+            self.plant.command = command
+            self._last_command_time = self.plant.time
+            self._first_command_time = min(self._first_command_time, self.plant.time)
 
     def _print_status(self, elapsed: float, over: bool) -> None:
         plant = self.plant
         status = {"time": max(elapsed, 0.0), "error": self.judge.error, "effort": plant.effort}
         if over:
-            self.judge.faults += [plant.tripped] * bool(plant.tripped)
+            if plant.tripped:
+                self.judge.faults.append(plant.tripped)
             status["verdict"] = dataclasses.asdict(self.judge.verdict())
         print(json.dumps(status, default=lambda array: array.tolist()), flush=True)

@@ -19,13 +19,16 @@ from pathlib import Path
 
 from lqbr_control.errors import ConfigError
 
-# From the rclpy of Kilted on, Fast DDS reads the first, and warns of the second.
-KILTED = 9
-PROFILE_VARIABLES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
+# From ROS 2 Kilted on, Fast DDS reads the first variable and warns of the second.
+PROFILE_VARIABLE = "FASTDDS_DEFAULT_PROFILES_FILE"
+OLD_PROFILE_VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
+PROFILE_VARIABLES = (PROFILE_VARIABLE, OLD_PROFILE_VARIABLE)
+KILTED = 9  # the major version of its rclpy
 LOCAL_PROFILE = "DEFAULT_FASTDDS_PROFILES.xml"  # read from the working directory
-RANGE, PEERS = "ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_STATIC_PEERS"
-LOCALHOST_ONLY = "ROS_LOCALHOST_ONLY"  # the older way to the same range
-PROCESSES_A_HOST = 32  # that discovery without multicast finds, as in rmw_fastrtps
+RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
+PEERS = "ROS_STATIC_PEERS"
+LOCALHOST_ONLY = "ROS_LOCALHOST_ONLY"  # the older way to set a range of LOCALHOST
+PROCESSES_PER_HOST = 32  # that discovery without multicast finds, as in rmw_fastrtps
 RECEIVE_BUFFER = 4_000_000  # bytes, for long trajectories; the system may grant less
 
 
@@ -34,14 +37,16 @@ def our_profile() -> Iterator[None]:
     """Call rclpy.init() and make the first node within this. Fast DDS reads the profile then."""
     from rclpy.utilities import get_rmw_implementation_identifier
 
-    own = any(map(os.environ.get, PROFILE_VARIABLES)) or Path(LOCAL_PROFILE).exists()
-    if own or "fastrtps" not in get_rmw_implementation_identifier():
+    user_has_profile = any(map(os.environ.get, PROFILE_VARIABLES)) or Path(LOCAL_PROFILE).exists()
+    if user_has_profile or "fastrtps" not in get_rmw_implementation_identifier():
         yield
         return
-    peers, before = local_peers(os.environ), dict(os.environ)
+    peers = local_peers(os.environ)
+    before = dict(os.environ)
+    rclpy_major = int(version("rclpy").split(".")[0])
     with tempfile.NamedTemporaryFile(suffix=".xml", buffering=0) as file:
         file.write(profile(peers))
-        os.environ[PROFILE_VARIABLES[int(version("rclpy").split(".")[0]) < KILTED]] = file.name
+        os.environ[PROFILE_VARIABLE if rclpy_major >= KILTED else OLD_PROFILE_VARIABLE] = file.name
         # For a range of LOCALHOST, rmw_fastrtps would add shared memory to any profile. So the
         # profile itself keeps to that range, and rmw_fastrtps is told to leave discovery alone.
         if peers is not None:
@@ -50,14 +55,16 @@ def our_profile() -> Iterator[None]:
                 os.environ.pop(name, None)
         try:
             yield
-        finally:  # no child may inherit that range without the profile
+        finally:  # No child process may inherit that range without the profile.
             for name in (*PROFILE_VARIABLES, RANGE, PEERS, LOCALHOST_ONLY):
-                os.environ.pop(name, None)
-                os.environ.update({name: before[name]} if name in before else {})
+                if name in before:
+                    os.environ[name] = before[name]
+                else:
+                    os.environ.pop(name, None)
 
 
 def local_peers(environment: Mapping[str, str]) -> list[str] | None:
-    """The addresses that discovery is confined to, or None if it is not."""
+    """Return the addresses that discovery is confined to, or None if it is not confined."""
     if environment.get(LOCALHOST_ONLY) == "1":
         return ["127.0.0.1"]
     if environment.get(RANGE) != "LOCALHOST":
@@ -74,14 +81,14 @@ def local_peers(environment: Mapping[str, str]) -> list[str] | None:
 
 
 def profile(peers: Sequence[str] | None) -> bytes:
-    """With `peers`, it uses no multicast, and announces itself to those addresses alone."""
+    """Return the profile as XML. With `peers`, a node announces itself to those addresses alone."""
     root = ET.Element("dds", xmlns="http://www.eprosima.com")
     profiles = _add(root, "profiles")
     transport = _add(profiles, "transport_descriptors/transport_descriptor")
     _add(transport, "transport_id", "udp")
     _add(transport, "type", "UDPv4")
     _add(transport, "receiveBufferSize", RECEIVE_BUFFER)
-    _add(transport, "maxInitialPeersRange", PROCESSES_A_HOST)
+    _add(transport, "maxInitialPeersRange", PROCESSES_PER_HOST)
     participant = _add(profiles, "participant")
     participant.attrib.update(profile_name="lqbr_control", is_default_profile="true")
     rtps = _add(participant, "rtps")
@@ -89,7 +96,7 @@ def profile(peers: Sequence[str] | None) -> bytes:
     _add(rtps, "useBuiltinTransports", "false")
     if peers is not None:
         builtin = _add(rtps, "builtin")
-        _add(builtin, "metatrafficUnicastLocatorList/locator")  # which rules out the multicast one
+        _add(builtin, "metatrafficUnicastLocatorList/locator")  # This turns multicast off.
         initial = _add(builtin, "initialPeersList")
         for address in peers:
             _add(initial, "locator/udpv4/address", address)

@@ -17,12 +17,16 @@ from lqbr_control.models.robot import Robot
 from lqbr_control.ros.common import topics
 from lqbr_control.ros.common.configured import ConfiguredNode
 
-Diagnosis = tuple[bytes, str, dict[str, Any]]  # level, summary, values
+Diagnosis = tuple[bytes, str, dict[str, Any]]  # a DiagnosticStatus's level, message and values
+DIAGNOSTICS_PERIOD = 1.0  # s
+COMPLAINT_PERIOD = 5.0  # s
 
 
 class LqbrNode(ConfiguredNode):
-    """A subclass implements `build`, `start`, `retune` and `diagnose`. What `start` creates through
-    `listen`, `serve` and `every` lasts while the node is active.
+    """The base of our lifecycle nodes, which loads the robot and publishes diagnostics.
+
+    A subclass implements `build`, `start`, `retune` and `diagnose`. Whatever `start` creates with
+    `listen`, `speak`, `serve` and `every` is destroyed when the node is deactivated.
     """
 
     robot: Robot
@@ -34,8 +38,8 @@ class LqbrNode(ConfiguredNode):
         self.failure: LqbrError | None = None  # why the last transition failed
         self._description: str | None = None
         self._quiet_until = 0.0
-        self._built: Config | None = None
-        self._lasting: list[Callable[[], Any]] = []
+        self._built: Config | None = None  # the configuration that `build` last saw
+        self._cleanups: list[Callable[[], Any]] = []
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         if not self.config.robot.urdf:
             self.create_subscription(String, "robot_description", self._on_robot, topics.LATCHED)
@@ -45,9 +49,11 @@ class LqbrNode(ConfiguredNode):
         raise NotImplementedError
 
     def start(self) -> None:
+        """Create the topics, services and timers of the active node."""
         raise NotImplementedError
 
     def diagnose(self) -> Diagnosis:
+        """Return what to publish on /diagnostics."""
         raise NotImplementedError
 
     def wind_down(self) -> bool:
@@ -65,15 +71,15 @@ class LqbrNode(ConfiguredNode):
         def activate() -> None:
             if self._built != self.config:
                 self._build()
-            # The steady clock is cheaper to read, but a simulator's may pause.
-            simulated_time, clock = self.get_parameter("use_sim_time").value, self.get_clock()
-            self.now = (
-                (lambda: clock.now().nanoseconds * 1e-9) if simulated_time else time.monotonic
-            )
+            if self.get_parameter("use_sim_time").value:  # A simulator's clock may pause.
+                clock = self.get_clock()
+                self.now = lambda: clock.now().nanoseconds * 1e-9
+            else:  # This is cheaper to read than a ROS clock.
+                self.now = time.monotonic
             # rclpy's first log scans every module, for longer than the watchdog would wait.
             self.get_logger().info("Starting.")
             self.start()
-            self.every(1.0, self._publish_diagnostics)
+            self.every(DIAGNOSTICS_PERIOD, self._publish_diagnostics)
             self.active = True
 
         return self._attempt(activate)
@@ -90,18 +96,19 @@ class LqbrNode(ConfiguredNode):
     def listen(
         self, topic: str, callback: Callable, qos: Any, kind: type | None = None, raw: bool = False
     ) -> None:
-        """Without a message type, the callback gets a raw Float64MultiArray."""
+        """Subscribe. Without a message type, the callback gets a Float64MultiArray's bytes."""
         raw = raw or kind is None
         reader = self.create_subscription(kind or Float64MultiArray, topic, callback, qos, raw=raw)
-        self._lasting.append(lambda: self.destroy_subscription(reader))
+        self._cleanups.append(lambda: self.destroy_subscription(reader))
 
     def speak(self, topic: str, qos: Any, kind: type = Float64MultiArray) -> Any:
+        """Return a publisher."""
         writer: Any = self.create_publisher(kind, topic, qos)
-        self._lasting.append(lambda: self.destroy_publisher(writer))
+        self._cleanups.append(lambda: self.destroy_publisher(writer))
         return writer
 
     def serve(self, name: str, action: Callable[[], str | Awaitable[str]]) -> None:
-        """A Trigger service: the action returns what it did, or raises why not."""
+        """Offer a Trigger service. The action says what it did, or raises an LqbrError."""
 
         async def respond(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
             try:
@@ -113,40 +120,45 @@ class LqbrNode(ConfiguredNode):
             return response
 
         service = self.create_service(Trigger, f"~/{name}", respond)
-        self._lasting.append(lambda: self.destroy_service(service))
+        self._cleanups.append(lambda: self.destroy_service(service))
 
     def every(self, period: float, callback: Callable[[], Any]) -> Any:
+        """Return a timer on the steady clock, which runs even while a simulator is paused."""
         timer = self.create_timer(period, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
-        self._lasting.append(lambda: self.destroy_timer(timer))
+        self._cleanups.append(lambda: self.destroy_timer(timer))
         return timer
 
     def complain(self, text: str) -> None:
-        """Log now and then. rclpy's own throttle costs milliseconds even when it stays silent."""
+        """Log an error, throttled. rclpy's throttle costs milliseconds even when it is silent."""
         if time.monotonic() > self._quiet_until:
-            self._quiet_until = time.monotonic() + 5.0
+            self._quiet_until = time.monotonic() + COMPLAINT_PERIOD
             self.get_logger().error(text)
 
     def on_stop(self, action: Callable[[], Any]) -> None:
-        self._lasting.append(action)
+        """Call `action` when the node stops. The last to be added is called first."""
+        self._cleanups.append(action)
 
     def _build(self) -> None:
         config = self.config
         if not self.has_robot:
             raise ConfigError("robot.urdf is empty, and nothing has come on robot_description yet.")
-        from_topic = None if config.robot.urdf else self._description
-        self.robot = config.robot.build(from_topic) if from_topic else load_robot(config)
+        if self._description and not config.robot.urdf:
+            self.robot = config.robot.build(self._description)
+        else:
+            self.robot = load_robot(config)
         self.identity = topics.identity(self.robot, config)
         self.build()
         self._built = config
 
     def stop(self) -> None:
-        self.active, self._built = False, None  # the next activation starts afresh
-        while self._lasting:
-            self._lasting.pop()()
+        self.active = False
+        self._built = None  # The next activation starts afresh.
+        while self._cleanups:
+            self._cleanups.pop()()
         self.catch_up()
 
     def _attempt(self, action: Callable[[], None]) -> TransitionCallbackReturn:
-        """rclpy swallows a transition's exception without a word."""
+        """Run a transition and log its exception, which rclpy would swallow."""
         try:
             action()
         except Exception as error:
@@ -157,7 +169,7 @@ class LqbrNode(ConfiguredNode):
         return TransitionCallbackReturn.SUCCESS
 
     def _on_robot(self, message: String) -> None:
-        self._description = message.data  # read when next configured, so never while armed
+        self._description = message.data  # It is read at the next build, so never while armed.
 
     def _publish_diagnostics(self) -> None:
         level, summary, values = self.diagnose()

@@ -14,12 +14,16 @@ SWITCH = ("true", "false")
 
 
 class Argument(NamedTuple):
-    default: str | None  # None: it must be given
+    """The declaration of one launch argument."""
+
+    default: str | None  # None if it is required
     description: str
     choices: tuple[str, ...] | None = None
 
 
 class Launch(NamedTuple):
+    """What a launch file is to start."""
+
     config: Config
     processes: list[Process]
     description: str  # the URDF for robot_state_publisher; empty if that is not to run
@@ -27,13 +31,20 @@ class Launch(NamedTuple):
 
 
 def arguments(simulator: str | None) -> dict[str, Argument]:
-    """A simulation has its own namespace, or it would share plans with a real robot's nodes."""
+    """Return the arguments of a simulator's launch file, or of the hardware's for None."""
     common = {
-        "config": Argument(simulator and "cartpole", "A configuration file, or a bundled name."),
+        "config": Argument(
+            "cartpole" if simulator else None, "A configuration file, or a bundled name."
+        ),
         "set": Argument("", "Settings to override, as key=value, with ; between them."),
-        "namespace": Argument("lqbr_sim" if simulator else "", "Of the nodes and their topics."),
-        "composed": Argument("true", "Estimator and controller in one process.", SWITCH),
-        "host": Argument("all", "Whose nodes run here.", ("all", "robot", "workstation")),
+        # Without a namespace, a simulation would exchange plans with a real robot's nodes.
+        "namespace": Argument(
+            "lqbr_sim" if simulator else "", "The namespace of the nodes and their topics."
+        ),
+        "composed": Argument("true", "Run the estimator and controller in one process.", SWITCH),
+        "host": Argument(
+            "all", "Which computer's nodes to start here.", ("all", "robot", "workstation")
+        ),
         "rviz": Argument("false", "Open RViz.", SWITCH),
         # A driver has its own, and its controller manager must not read another description.
         "robot_state_publisher": Argument(
@@ -45,13 +56,14 @@ def arguments(simulator: str | None) -> dict[str, Argument]:
     return common | {"use_sim_time": Argument("false", "Follow /clock.", SWITCH)}
 
 
-def resolve(simulator: str | None, given: Mapping[str, str]) -> Launch:
-    """Check everything that can be checked before a process starts."""
-    values = _values(arguments(simulator), given)
-    on = {name for name, value in values.items() if value == "true"}
+def resolve(simulator: str | None, supplied: Mapping[str, str]) -> Launch:
+    """Work out what to start, and check all that can be checked before a process starts."""
+    values = _with_defaults(arguments(simulator), supplied)
+    enabled = {name for name, value in values.items() if value == "true"}
     path = find_config(values["config"]).absolute()
     overrides = [text for text in values["set"].split(";") if text.strip()]
-    config, beside_robot = load_config(path, overrides), values["host"] != "workstation"
+    config = load_config(path, overrides)
+    beside_robot = values["host"] != "workstation"
     if not beside_robot and config.policy.file:
         raise ConfigError("With policy.file there is no policy server: launch on the robot alone.")
     if simulator == "gazebo" and beside_robot:
@@ -62,23 +74,24 @@ def resolve(simulator: str | None, given: Mapping[str, str]) -> Launch:
         str(path),
         simulator=simulator,
         namespace=values["namespace"],
-        composed="composed" in on,
+        composed="composed" in enabled,
         host=values["host"],
-        use_sim_time="use_sim_time" in on,
+        use_sim_time="use_sim_time" in enabled,
         overrides=overrides,
-        plant_options=["--view"] * ("gui" in on),
+        plant_options=["--view"] if "gui" in enabled else [],
         managed=True,
     )
     if robot is None:
-        return Launch(config, system, "", "")
-    published = beside_robot and "robot_state_publisher" in on
-    return Launch(config, system, robot.source if published else "", next(iter(robot.tree.frames)))
+        return Launch(config, system, description="", root="")
+    description = robot.source if beside_robot and "robot_state_publisher" in enabled else ""
+    return Launch(config, system, description, root=next(iter(robot.tree.frames)))
 
 
 def ends_system(name: str, code: int, already_ended: Collection[str]) -> bool:
     """Whether a process's end stops the others.
 
-    Once they are up, only a simulated robot's does: the survivors hold a real one.
+    During bring-up, any failure does. Afterwards only the simulated plant's end does, because the
+    surviving nodes must hold a real robot.
     """
     if name == BRING_UP:
         return code != 0
@@ -86,9 +99,10 @@ def ends_system(name: str, code: int, already_ended: Collection[str]) -> bool:
 
 
 def restarted(system: Launch, name: str, code: int) -> Process | None:
-    """What to start in place of a process that has ended: a watchdog that was killed or crashed.
+    """Return the process to start in place of one that has ended, if any.
 
-    It brings itself up. Exit code 2 is a refusal, which would only be repeated.
+    Only a watchdog that was killed or has crashed is restarted, and it then activates itself.
+    Exit code 2 means bad input, which would only be refused again.
     """
     if name != "watchdog" or code in (0, 2):
         return None
@@ -96,10 +110,10 @@ def restarted(system: Launch, name: str, code: int) -> Process | None:
     return Process(name, [word for word in command if word != "--managed"])
 
 
-def _values(known: Mapping[str, Argument], given: Mapping[str, str]) -> dict[str, str]:
+def _with_defaults(declared: Mapping[str, Argument], supplied: Mapping[str, str]) -> dict[str, str]:
     values = {}
-    for name, argument in known.items():
-        if (value := given.get(name, argument.default)) is None:
+    for name, argument in declared.items():
+        if (value := supplied.get(name, argument.default)) is None:
             raise ConfigError(f"Give the launch argument {name}. {argument.description}")
         if argument.choices and value not in argument.choices:
             raise ConfigError(f"{name} takes {' or '.join(argument.choices)}, not {value!r}.")

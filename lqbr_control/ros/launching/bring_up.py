@@ -19,15 +19,19 @@ from lqbr_control.ros.common.dds import our_profile
 from lqbr_control.ros.launching.processes import BRING_UP
 
 ANSWER_TIME = 3.0  # s
-DESCRIPTION_TIME = 2.0  # s for the nodes to get a description that we have got
+DESCRIPTION_TIME = 2.0  # s for robot_description to reach the nodes, once it has reached us
+# Each step's name, its transition, and the state that it leaves.
 STEPS = (
     ("configure", Transition.TRANSITION_CONFIGURE, State.PRIMARY_STATE_UNCONFIGURED),
     ("activate", Transition.TRANSITION_ACTIVATE, State.PRIMARY_STATE_INACTIVE),
 )
 
 
-class Managed:
-    """Another process's lifecycle node. Discovery can lose a young node's answers."""
+class LifecycleClient:
+    """A client of another process's lifecycle node.
+
+    It repeats its requests, because answers can be lost until discovery has finished.
+    """
 
     def __init__(self, node: Node, name: str) -> None:
         self._node, self.name = node, name
@@ -35,13 +39,16 @@ class Managed:
         self._change: Any = node.create_client(ChangeState, f"{name}/change_state")
 
     def state(self) -> int:
-        """Waits for as long as the node is starting or compiling."""
+        """Return the node's state, waiting for as long as it is starting or compiling."""
         while (answer := self._ask(self._get, GetState.Request())) is None:
             pass
         return answer.current_state.id
 
     def leave(self, state: int, transition: int) -> bool:
-        """Only ever asks in that state, since an invalid request ends a node on Jazzy."""
+        """Take the node out of `state`, and return whether that succeeded.
+
+        The request is sent only in that state, since an invalid one ends a node on Jazzy.
+        """
         request = ChangeState.Request(transition=Transition(id=transition))
         while self.state() == state:
             if (answer := self._ask(self._change, request)) is not None:
@@ -57,15 +64,15 @@ class Managed:
 
 
 def bring_up(node: Node, names: Sequence[str], await_description: bool) -> None:
-    nodes = [Managed(node, name) for name in names]
-    for managed in nodes:
-        managed.state()
+    clients = [LifecycleClient(node, name) for name in names]
+    for client in clients:
+        client.state()  # This waits until the node answers.
     if await_description:
         _await_description(node)
     for verb, transition, state in STEPS:
-        for managed in nodes:
-            if not managed.leave(state, transition):
-                raise ConfigError(f"{managed.name} failed to {verb}: its own message says why.")
+        for client in clients:
+            if not client.leave(state, transition):
+                raise ConfigError(f"{client.name} failed to {verb}: its own message says why.")
     node.get_logger().info(f"Active: {', '.join(names)}.")
 
 
@@ -91,7 +98,7 @@ def main() -> int:
         print(error, file=sys.stderr)
         return 2
     except (KeyboardInterrupt, ExternalShutdownException):
-        pass  # the whole system is being stopped
+        pass  # The whole system is being stopped.
     finally:
         rclpy.try_shutdown()
     return 0

@@ -16,12 +16,15 @@ SIMULATED_DRIVE = {
     "drive.forward_controller": "",
     "drive.stop_controller": "",
 }
-LOOP = ("state_estimator", "controller")
-# The guard before what it guards, and a simulated robot once there is someone to drive it.
-BRING_UP, BRING_UP_ORDER = "bring_up", ("watchdog", *LOOP, "policy_server", "plant")
+CONTROL_LOOP_NODES = ("state_estimator", "controller")
+BRING_UP = "bring_up"
+# The watchdog starts before what it guards, and a simulated robot once a controller can drive it.
+BRING_UP_ORDER = ("watchdog", *CONTROL_LOOP_NODES, "policy_server", "plant")
 
 
 class Process(NamedTuple):
+    """A process to start: its name in the logs, and its command line."""
+
     name: str
     command: list[str]
 
@@ -39,31 +42,46 @@ def processes(
     plant_options: Sequence[str] = (),
     managed: bool = False,
 ) -> list[Process]:
-    """`host` is "all", or "robot" or "workstation" for that side of two computers.
+    """Return the processes that run the configuration in the file at `path`.
 
-    If `managed`, the nodes wait for a last process, which brings them up in order and then ends.
+    `host` is "all", or "robot" or "workstation" for that side of two computers. If `composed`, the
+    estimator and the controller run in one process. If `managed`, the nodes wait for a last
+    process, which brings them up in order and then ends.
     """
+    names = _executables(config, bool(simulator), composed, host)
+    options = ["--simulated"] if simulator else []
+    options += [f"--set={override}" for override in overrides]
+    if managed:
+        options.append("--managed")
+    in_namespace = ["--ros-args", "-r", f"__ns:=/{namespace.strip('/')}"]
+    ros_options = [*in_namespace, "--params-file", path]
+    if use_sim_time:
+        ros_options += ["-p", "use_sim_time:=true"]
+
+    system = []
+    for name in names:
+        command = [sys.executable, "-m", "lqbr_control.ros.main", name, *options]
+        if name == "plant":
+            command += [f"--simulator={simulator}", *plant_options]
+        system.append(Process(name, command + ros_options))
+    if managed:
+        nodes = {*names, *CONTROL_LOOP_NODES} if "control_loop" in names else set(names)
+        command = [sys.executable, "-m", f"lqbr_control.ros.launching.{BRING_UP}"]
+        command += [node for node in BRING_UP_ORDER if node in nodes]
+        if not config.robot.urdf:
+            command.append("--await-description")
+        system.append(Process(BRING_UP, command + in_namespace))
+    return system
+
+
+def _executables(config: Config, simulated: bool, composed: bool, host: str) -> list[str]:
     names = []
     if host != "robot" and not config.policy.file:
         names.append("policy_server")
     if host != "workstation":
-        names += ["control_loop"] if composed else list(LOOP)
-        names += ["watchdog"] * config.watchdog.enabled + ["plant"] * bool(simulator)
-    own = ["--simulated"] * bool(simulator) + [f"--set={override}" for override in overrides]
-    own += ["--managed"] * managed
-    placed = ["--ros-args", "-r", f"__ns:=/{namespace.strip('/')}"]
-    ros = [*placed, "--params-file", path]
-    ros += ["-p", "use_sim_time:=true"] * use_sim_time
-
-    def command(name: str) -> list[str]:
-        options = [f"--simulator={simulator}", *plant_options] if name == "plant" else []
-        return [sys.executable, "-m", "lqbr_control.ros.main", name, *own, *options, *ros]
-
-    system = [Process(name, command(name)) for name in names]
-    if managed:
-        nodes = [n for n in BRING_UP_ORDER if n in names or (n in LOOP and "control_loop" in names)]
-        waits = ["--await-description"] * (not config.robot.urdf)
-        module = f"lqbr_control.ros.launching.{BRING_UP}"
-        manager = [sys.executable, "-m", module, *nodes, *waits, *placed]
-        system.append(Process(BRING_UP, manager))
-    return system
+        names += ["control_loop"] if composed else CONTROL_LOOP_NODES
+        if config.watchdog.enabled:
+            names.append("watchdog")
+        if simulated:
+            names.append("plant")
+    return names

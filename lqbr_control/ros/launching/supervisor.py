@@ -13,10 +13,10 @@ from collections.abc import Iterator, Sequence
 from lqbr_control.ros.common.dds import PROFILE_VARIABLES
 from lqbr_control.ros.launching.processes import Process
 
-PR_SET_PDEATHSIG = 1
-GRACE = 5.0  # s
+PR_SET_PDEATHSIG = 1  # from <linux/prctl.h>
+GRACE = 5.0  # s between SIGTERM and SIGKILL
 # Each of these can send discovery beyond this computer.
-REACHING_OUT = (
+DISCOVERY_VARIABLES = (
     "ROS_STATIC_PEERS",
     "ROS_DISCOVERY_SERVER",
     "ROS_LOCALHOST_ONLY",
@@ -26,9 +26,9 @@ REACHING_OUT = (
 
 
 def private_environment() -> dict[str, str]:
-    """Localhost only, in a domain that is not the user's."""
+    """Return an environment that keeps ROS on this computer, in a domain that is not the user's."""
     domains = [str(n) for n in range(60, 100) if str(n) != os.environ.get("ROS_DOMAIN_ID")]
-    kept = {name: value for name, value in os.environ.items() if name not in REACHING_OUT}
+    kept = {name: value for name, value in os.environ.items() if name not in DISCOVERY_VARIABLES}
     private = {
         "ROS_DOMAIN_ID": secrets.choice(domains),
         "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
@@ -41,7 +41,7 @@ def private_namespace() -> str:
 
 
 def spawn(process: Process, environment: dict[str, str], **streams: object) -> subprocess.Popen:
-    """A child that ends with this process, even if this is killed, and that Ctrl-C leaves to us."""
+    """Start a child that ends with this process, even if that is killed. Ctrl-C skips it."""
     prctl = ctypes.CDLL(None).prctl
     return subprocess.Popen(  # type: ignore[call-overload]
         process.command,
@@ -69,7 +69,8 @@ def end(children: Sequence[subprocess.Popen]) -> None:
 def running(processes: Sequence[Process]) -> Iterator["queue.Queue[tuple[str, str | int]]"]:
     """Yield a queue of (name, a line of its output) and, when one ends, (name, its exit code)."""
     events: queue.Queue[tuple[str, str | int]] = queue.Queue()
-    environment, children = private_environment(), []
+    environment = private_environment()
+    children = []
 
     def relay(name: str, child: subprocess.Popen) -> None:
         for line in child.stdout or ():

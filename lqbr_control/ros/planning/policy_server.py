@@ -1,5 +1,6 @@
 """The policy server node."""
 
+import importlib.util
 import time
 from collections.abc import Callable
 from typing import Any
@@ -21,41 +22,55 @@ from lqbr_control.mpc.assembly import build_planner
 from lqbr_control.mpc.pacing import PacedPlanner
 from lqbr_control.ros.common import topics
 from lqbr_control.ros.common.node import Diagnosis, LqbrNode
-from lqbr_control.ros.planning.goal_topics import GoalInputs
+from lqbr_control.ros.planning.goal_context import GoalContext
+from lqbr_control.ros.planning.goal_topics import GoalTopics
+
+PATH_PERIOD = 0.1  # s between two predicted paths
+PATH_POSES = 20
 
 
 class PolicyServerNode(LqbrNode):
-    """Plans come first. Goals and settings are checked as jobs, in slices between them."""
+    """The node that runs the MPC: it answers the controller's reports with plans.
+
+    Plans come first. Goals and changes of settings are checked as jobs, in slices between plans.
+    """
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(POLICY_SERVER, *arguments, **options)
 
     def build(self) -> None:
         self.planner = build_planner(self.robot, self.config, self.simulated)
-        self._format, self._report = (
-            PlanFormat(self.robot, self.planner.structure),
-            Report(self.robot),
-        )
-        self._frame = self.config.goal.frame or list(self.robot.tree.frames)[-1]
-        self.robot.frame_pose(self._frame, self.robot.home)  # compiled before anyone watches
+        self._format = PlanFormat(self.robot, self.planner.structure)
+        self._report = Report(self.robot)
+        self._path_frame = self.config.goal.frame or list(self.robot.tree.frames)[-1]
+        # The first call builds the function, which must not delay a plan later.
+        self.robot.frame_pose(self._path_frame, self.robot.home)
 
     def start(self) -> None:
         self._plans = self.speak(topics.PLAN, topics.LATEST)
         self._path = self.speak("~/predicted_path", 1, PoseArray)
-        self._paced, self._asked, self._since = PacedPlanner(self.planner), False, time.monotonic()
+        self._paced = PacedPlanner(self.planner)
+        self._replan_queued = False
+        self._diagnosed_at = time.monotonic()
         self._jobs = JobQueue()
         self.on_stop(lambda: self._jobs.refuse_all("The policy server is stopping."))
-        self._solve_times: list[float] = []
+        self._solve_times: list[float] = []  # s, since the last diagnostics
         self._failures = 0
         self._plan: Plan | None = None
         self.listen(topics.REPORT, self._on_report, topics.RECENT)
-        self._goals = GoalInputs(self, self.planner, self._report, self.run_job)
-        self.every(0.1, self._publish_path)
+        self._goals = GoalContext(self, self.planner, self.run_job)
+        GoalTopics(self._goals)
+        if importlib.util.find_spec("control_msgs"):
+            from lqbr_control.ros.planning.trajectory_action import TrajectoryAction
+
+            TrajectoryAction(self._goals, self._report)
+        self.every(PATH_PERIOD, self._publish_path)
         self.serve("save_settings", self._save_settings)
         self.serve("reset_estimates", self._reset_estimates)
 
     async def review(self, candidate: Callable[[], Config]) -> None:
-        def job() -> Job[None]:  # a generator, so that it sees the changes approved before its turn
+        # As a generator, it calls `candidate` only in its turn, and so sees earlier approvals.
+        def job() -> Job[None]:
             yield from self.planner.check(candidate())
 
         await self.run_job(job())
@@ -64,6 +79,7 @@ class PolicyServerNode(LqbrNode):
         self.planner.adopt(config)
 
     async def run_job(self, job: Job[Result]) -> Result:
+        """Queue a job, and return its result or raise its refusal."""
         ended: Future = Future(executor=self.executor)
         if not self._jobs and self.executor:
             self.executor.create_task(self._work)
@@ -75,24 +91,25 @@ class PolicyServerNode(LqbrNode):
 
     def _work(self) -> None:
         self._jobs.work()
-        if self._jobs and self.executor:  # behind the reports that have come meanwhile
+        if self._jobs and self.executor:  # The next slice queues behind any new reports.
             self.executor.create_task(self._work)
 
     def diagnose(self) -> Diagnosis:
-        planner, now, solves = self.planner, time.monotonic(), sorted(self._solve_times)
+        planner, now = self.planner, time.monotonic()
+        solves = sorted(self._solve_times)
+        constraint, violation = planner.violation
         values = {
-            "rate [Hz]": len(solves) / (now - self._since),
+            "rate [Hz]": len(solves) / (now - self._diagnosed_at),
             "solve time p50 [us]": 1e6 * solves[len(solves) // 2] if solves else "no solve",
             "latency [s]": planner.latency,
             "status": str(planner.outcome.status),
             "cost": planner.outcome.cost,
             "failed solves": self._failures,
-            "worst violation": "{} by {:.3g}".format(*planner.violation)
-            if planner.violation[0]
-            else "none",
+            "worst violation": f"{constraint} by {violation:.3g}" if constraint else "none",
             **planner.estimates,
         }
-        self._since, self._solve_times = now, []
+        self._diagnosed_at = now
+        self._solve_times = []
         if not solves:
             return DiagnosticStatus.WARN, "no reports from the controller", values
         if self._plan is None:
@@ -107,15 +124,16 @@ class PolicyServerNode(LqbrNode):
             )
             return
         self.planner.observe(report)
-        if self.executor and not self._asked and self._paced.is_due(report):
-            self._asked = True
+        if self.executor and not self._replan_queued and self._paced.is_due(report):
+            self._replan_queued = True
             # It waits its turn behind the reports that are queued, and so starts from the last.
             self.executor.create_task(self._replan)
 
     def _replan(self) -> None:
         if not self.active:
             return
-        self._asked, self._plan = False, self._paced.replan(self._report)
+        self._replan_queued = False
+        self._plan = self._paced.replan(self._report)
         self._solve_times.append(self._paced.solve_time)
         if self._plan is None:
             self._failures += 1
@@ -128,13 +146,14 @@ class PolicyServerNode(LqbrNode):
             return
         positions = self.planner.predicted_positions()
         path = PoseArray()
-        path.header.frame_id, path.header.stamp = self._goals.root, self.get_clock().now().to_msg()
-        for q in positions[np.linspace(0, len(positions) - 1, 20).astype(int)]:
-            path.poses.append(topics.pose_of(*self.robot.frame_pose(self._frame, q)))
+        path.header.frame_id = self._goals.root_link
+        path.header.stamp = self.get_clock().now().to_msg()
+        for q in positions[np.linspace(0, len(positions) - 1, PATH_POSES).astype(int)]:
+            path.poses.append(topics.pose_of(*self.robot.frame_pose(self._path_frame, q)))
         self._path.publish(path)
 
     def _save_settings(self) -> str:
-        """The configuration as it is tuned now, with what adaptation has learned."""
+        """Write the configuration as it is tuned now, with what adaptation has learned."""
         values = self.unsimulated | self.planner.estimated_settings()
         path = state_file("tuned", ".yaml")
         try:
