@@ -25,9 +25,9 @@ class PlanError(LqbrError, ValueError):
     """A plan or saved policy is malformed, or was made for another robot."""
 
 
-def whole_number(name: str, value: Any, least: int = 0, most: float = math.inf) -> int:
-    """An argument of a problem, or a ProblemError."""
-    if not (isinstance(value, int | Integral) and least <= int(value) <= most):
-        limit = f"of {least} or more" if most == math.inf else f"from {least} to {most}"
+def whole_number(name: str, value: Any, minimum: int = 0, maximum: float = math.inf) -> int:
+    """Return the argument `name` as an int, or raise a ProblemError if it is out of range."""
+    if not (isinstance(value, int | Integral) and minimum <= int(value) <= maximum):
+        limit = f"of {minimum} or more" if maximum == math.inf else f"from {minimum} to {maximum}"
         raise ProblemError(f"{name} must be a whole number {limit}: got {value!r}.")
     return int(value)

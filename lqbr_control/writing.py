@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 @contextlib.contextmanager
 def whole_file(path: str | Path) -> Iterator[BinaryIO]:
+    """Yield a temporary file, which atomically replaces `path` if the block ends without error."""
     with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
         with open(Path(folder, "draft"), "wb") as file:
             yield file

@@ -2,14 +2,20 @@
 
 import argparse
 import dataclasses
+from typing import TYPE_CHECKING
 
 from lqbr_control.cli import common
 from lqbr_control.cli.result import CommandResult
 
+if TYPE_CHECKING:
+    from lqbr_control.workflows.lockstep import Lockstep
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_config_arguments(parser)
-    parser.add_argument("--record", metavar="FILE.npz", help="save the run")
+    parser.add_argument(
+        "--record", metavar="FILE.npz", help="save the run, for `lqbr report` or `lqbr identify`"
+    )
     parser.add_argument(
         "--trials", type=int, metavar="N", help="run N robots drawn from the uncertain ranges"
     )
@@ -26,12 +32,12 @@ def run(arguments: argparse.Namespace) -> CommandResult:
     from lqbr_control.workflows.lockstep import Lockstep
 
     loop = Lockstep(robot, config)
-    tracks = loop.record() if arguments.record or arguments.report else {}
+    buffers = loop.record() if arguments.record or arguments.report else {}
     verdict = loop.run()
     if loop.plant.command is None:
         verdict.faults.append(f"never armed. {loop.controller.arming_blocker(loop.plant.time)}")
-    rows = {name: track.rows() for name, track in tracks.items()}
-    recording = Recording(config, robot.source, verdict.faults, rows)
+    tracks = {name: buffer.track() for name, buffer in buffers.items()}
+    recording = Recording(config, robot.source, verdict.faults, tracks)
     if arguments.record:
         recording.save(arguments.record)
     if arguments.report:
@@ -42,10 +48,17 @@ def run(arguments: argparse.Namespace) -> CommandResult:
         "iteration_us": loop.iteration_us,
         "estimates": loop.control.estimates,
     }
-    text = common.describe(verdict, robot)
-    for key, value in loop.planner.estimated_settings().items() if loop.control.planning else ():
+    lines = [common.describe(verdict, robot), *_describe_planner(loop)]
+    return CommandResult(values, "\n".join(lines))
+
+
+def _describe_planner(loop: "Lockstep") -> list[str]:
+    if not loop.control.planning:  # A saved policy runs without a planner.
+        return []
+    lines = []
+    for key, value in loop.planner.estimated_settings().items():
         numbers = value if isinstance(value, list) else [value]
-        text += f"\nEstimated {key}: {', '.join(f'{number:.4g}' for number in numbers)}"
+        lines.append(f"Estimated {key}: {', '.join(f'{number:.4g}' for number in numbers)}")
     if loop.iteration_us is not None:
-        text += f"\nThe solver took {loop.iteration_us:.0f} us an iteration."
-    return CommandResult(values, text)
+        lines.append(f"The solver took {loop.iteration_us:.0f} us per iteration.")
+    return lines

@@ -1,31 +1,54 @@
-"""Recordings of runs and faults: .npz files that hold their own robot and configuration."""
+"""Recordings of runs and faults: .npz files that hold their own robot and configuration.
+
+The entry "header" is JSON. Every other entry is a track, stored as a structured array, so that
+`np.load(path)["reports"]["position"]` has shape (samples, nq). Fields are found by name. A new
+field therefore needs no new format: older files load with its default, and older readers skip it.
+"""
 
 import json
 import zipfile
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lqbr_control.config import schema
 from lqbr_control.config.config import Config
 from lqbr_control.errors import ConfigError
-from lqbr_control.messages.report import Mode, Report
+from lqbr_control.messages.recording_format_1 import format_1_layouts, read_format_1
+from lqbr_control.messages.report import Mode
+from lqbr_control.messages.tracks import Track, track_layouts
 from lqbr_control.models.robot import Robot
 from lqbr_control.writing import whole_file
 
-FORMAT, VERSION = "lqbr_control recording", 2
-MAX_BYTES = 2_000_000_000  # unpacked
+FORMAT = "lqbr_control recording"
+VERSION = 2
+MAX_BYTES = 2_000_000_000  # when unpacked
+# What reading a damaged file, or a file of another kind, can raise.
+UNREADABLE = (
+    OSError,
+    ValueError,
+    KeyError,
+    TypeError,
+    AttributeError,
+    MemoryError,
+    EOFError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
+    """A run, or the seconds before a fault, with all that is needed to interpret it."""
+
     config: Config
     description: str  # the URDF
     faults: list[str]
-    # Arrays of one row a sample, time first. "reports" holds the controller's, and is always there.
-    tracks: dict[str, np.ndarray]
+    tracks: dict[str, Track]  # "reports", and any others of `track_layouts`
 
     def robot(self) -> Robot:
         return self.config.robot.build(self.description)
@@ -38,66 +61,81 @@ class Recording:
             "description": self.description,
             "faults": self.faults,
         }
+        entries: dict[str, Any] = {"header": json.dumps(header)}
+        for name, track in self.tracks.items():
+            if isinstance(track, np.ndarray):
+                track = Track(track_layouts(self.robot())[name], track)
+            entries[name] = track.records()
         try:
             with whole_file(path) as file:
-                np.savez(file, header=json.dumps(header), **self.tracks)  # type: ignore[arg-type]
+                np.savez(file, **entries)
         except OSError as error:
             raise ConfigError(f"Cannot write the recording {path}: {error.strerror}.") from None
 
     @classmethod
     def load(cls, path: str | Path) -> "Recording":
+        """Read a file of any format so far. Its tracks come back in the present layouts."""
         try:
-            with zipfile.ZipFile(path) as packed:
-                if sum(entry.file_size for entry in packed.infolist()) > MAX_BYTES:
-                    raise ValueError(f"it unpacks to over {MAX_BYTES // 10**9} GB")
-            with np.load(path, allow_pickle=False) as archive:
-                header = json.loads(archive["header"].item())
-                if header["format"] != FORMAT or header["version"] not in (1, VERSION):
-                    raise ValueError(f"it is a {header['format']} of version {header['version']}")
-                tracks = {name: archive[name] for name in archive.files if name != "header"}
+            header, arrays = _read_archive(path)
             config = schema.changed(Config(), header["settings"])
-            recording = cls(config, header["description"], header["faults"], tracks)
+            robot = config.robot.build(header["description"])
             if header["version"] == 1:
-                recording._upgrade_from_1()
-            recording._check()
-        except (
-            OSError,
-            ValueError,
-            KeyError,
-            TypeError,
-            AttributeError,
-            MemoryError,
-            EOFError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
+                stored = read_format_1(arrays, robot, config)
+            else:
+                stored = {name: _fields_of(name, array) for name, array in arrays.items()}
+            return cls(config, header["description"], header["faults"], _tracks(stored, robot))
+        except UNREADABLE as error:
             raise ConfigError(
                 f"{path} is not a recording that this release reads: {error}."
             ) from None
-        return recording
 
-    def _upgrade_from_1(self) -> None:
-        """Version 2 added what the monitor finds to the reports, and the rotors to the plans."""
-        robot, reports = self.robot(), self.tracks["reports"]
-        layout = Report(robot)
-        old, columns = layout.columns["residual"].stop, layout.columns
-        if reports.ndim == 2 and reports.shape[1] == old:
-            self.tracks["reports"] = reports = np.pad(
-                reports, ((0, 0), (0, len(layout.numbers) - old))
-            )
-            reports[:, columns["adds_gravity"]] = bool(self.config.robot.adds_gravity)
-            reports[:, columns["driven"]] = reports[:, columns["mode"]] != Mode.DISARMED
-        if (plans := self.tracks.get("plans")) is not None:
-            self.tracks["plans"] = np.hstack([plans, np.tile(robot.rotor_inertia, (len(plans), 1))])
 
-    def _check(self) -> None:
-        if not all(isinstance(text, str) for text in [self.description, *self.faults]):
+def _read_archive(path: str | Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Return the header, and the other entries by name."""
+    with zipfile.ZipFile(path) as packed:
+        if sum(entry.file_size for entry in packed.infolist()) > MAX_BYTES:
+            raise ValueError(f"it unpacks to over {MAX_BYTES // 10**9} GB")
+    with np.load(path, allow_pickle=False) as archive:
+        header = json.loads(archive["header"].item())
+        if header["format"] != FORMAT or header["version"] not in (1, VERSION):
+            raise ValueError(f"it is a {header['format']} of version {header['version']}")
+        if not all(isinstance(text, str) for text in [header["description"], *header["faults"]]):
             raise ValueError("its header is damaged")
-        for name, rows in self.tracks.items():
-            if rows.ndim != 2 or rows.dtype != float or not np.isfinite(rows[:, :1]).all():
-                raise ValueError(f"its {name} are not rows of a time and numbers")
-        reports = self.tracks["reports"]
-        if reports.shape[1] != len(Report(self.robot()).numbers):
-            raise ValueError("its reports do not fit its robot")
-        if not np.isin(reports[:, 1], list(Mode)).all():
-            raise ValueError("its reports hold an unknown mode")
+        if "reports" not in archive.files:
+            raise ValueError("it has no reports")
+        return header, {name: archive[name] for name in archive.files if name != "header"}
+
+
+def _fields_of(name: str, records: np.ndarray) -> dict[str, np.ndarray]:
+    if records.ndim != 1 or not records.dtype.names:
+        raise ValueError(f"its {name} are not rows of a time and numbers")
+    return {field: records[field] for field in records.dtype.names}
+
+
+def _tracks(stored: Mapping[str, Mapping[str, np.ndarray]], robot: Robot) -> dict[str, Track]:
+    """Check the stored fields, and arrange them in the present layouts.
+
+    A field that is newer than the file is zero, or the configured value if it is a model parameter.
+    """
+    first_layouts = format_1_layouts(robot)
+    tracks = {}
+    for name, layout in track_layouts(robot).items():
+        if name not in stored:
+            continue
+        fields = stored[name]
+        required = first_layouts[name].sizes if name in first_layouts else ["time"]
+        if missing := [field for field in required if field not in fields]:
+            raise ValueError(f"its {name} have no {', '.join(missing)}")
+        track = Track(layout, np.zeros((len(fields["time"]), layout.size)))
+        if name == "plans":
+            track["parameters"][:] = robot.dynamics.parameters.values()
+        for field in fields.keys() & layout.sizes.keys():
+            if fields[field].dtype != float or fields[field].shape != track[field].shape:
+                raise ValueError(f"its {name} do not fit its robot")
+            track[field][:] = fields[field]
+        if not np.isfinite(track.time).all():
+            raise ValueError(f"its {name} are not rows of a time and numbers")
+        tracks[name] = track
+    if not np.isin(tracks["reports"]["mode"], list(Mode)).all():
+        raise ValueError("its reports hold an unknown mode")
+    return tracks

@@ -152,8 +152,9 @@ class PlantNode(LqbrNode):
             self._clock_writer.publish(Clock(clock=stamp))
         if (reading := self.plant.read()) is None:
             return False
-        names, positions, velocities = reading
-        message = JointState(name=names, position=list(positions), velocity=list(velocities))
+        message = JointState(
+            name=reading.names, position=list(reading.positions), velocity=list(reading.velocities)
+        )
         message.header.stamp = stamp
         self._states.publish(message)
         return True

@@ -1,1 +1,1 @@
-"""Plants for trying a controller, and the lockstep loop."""
+"""Simulated robots in MuJoCo and Gazebo, their contacts and faults, and the judge of a run."""

@@ -1,11 +1,12 @@
 """What a simulated robot can run into: a wall, a hand, and a block in a joint's way.
 
-Each is a spring and a damper along some rows J of the joint velocities. Its force is held for a
-whole period h, so it is taken at the period's end, or a stiff one would throw a light link:
+Each is a spring of stiffness k and a damper c, acting along the directions whose velocity is J v.
+The force f is held for a whole period h. It is therefore taken implicitly, at the period's end, or
+a stiff contact would throw a light link:
 
     f = k (x - h J v) - c J v - (k h^2 + c h) J inv(M) J' f
 
-where x is the spring's compression.
+Here x is the spring's compression, v the joint velocities and M the mass matrix.
 """
 
 import casadi as ca
@@ -15,7 +16,9 @@ from lqbr_control.config.config import Config
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.robot import Robot, per_joint
 
-HAND_STIFFNESS, HAND_DAMPING, HAND_TIME = 2000.0, 40.0, 0.5  # N/m, N s/m, and s to pull
+HAND_STIFFNESS = 2000.0  # N/m
+HAND_DAMPING = 40.0  # N s/m
+HAND_TIME = 0.5  # s that the hand takes to pull all the way
 BLOCK_STIFFNESS = 200.0  # per rad, times the joint's effort limit
 RELAXATION_TIME = 0.002  # s: a wall's or a block's damping over its stiffness
 
@@ -24,70 +27,76 @@ class Contact:
     """The efforts that the surroundings put on the joints. `force` is their size at goal.frame."""
 
     def __init__(self, robot: Robot, config: Config) -> None:
-        own, frame, q = config.simulation, config.goal.frame, robot.dynamics.q
-        self._robot, self._period = robot, 1 / config.controller.rate
-        self._wall, self._wall_stiffness = _wall(own.wall), own.wall_stiffness
-        self._pull = per_joint("simulation.hand", own.hand, "xyz") if own.hand else None
-        self._gaps = own.mishap_mask(robot) * per_joint(
-            "simulation.blocked_beyond", own.blocked_beyond or 0.0, robot.joint_names
+        settings, frame = config.simulation, config.goal.frame
+        self._robot = robot
+        self._period = 1 / config.controller.rate
+        self._wall = _wall(settings.wall)
+        self._wall_stiffness = settings.wall_stiffness
+        self._pull = per_joint("simulation.hand", settings.hand, "xyz") if settings.hand else None
+        # Each block's signed distance from its joint, or zero for a joint that has none.
+        self._gaps = settings.mishap_mask(robot) * per_joint(
+            "simulation.blocked_beyond", settings.blocked_beyond or 0.0, robot.joint_names
         )
-        self._block_stiffness = BLOCK_STIFFNESS * (
-            robot.dynamics.selection.full() @ np.nan_to_num(robot.effort_limit, posinf=1.0)
-        ).clip(1.0)
-        self._tool = None
-        if own.wall or own.hand:
+        effort_scale = np.ones(robot.nq)
+        effort_scale[robot.actuated] = np.nan_to_num(robot.effort_limit, posinf=1.0).clip(min=1.0)
+        self._block_stiffness = BLOCK_STIFFNESS * effort_scale
+        self._tool = None  # gives goal.frame's position and Jacobian
+        if settings.wall or settings.hand:
             if not frame:
                 raise ConfigError("A simulated wall or hand needs goal.frame: name the link.")
+            q = robot.dynamics.q
             point = robot.tree.pose(robot.checked_frame(frame), q).position
             self._tool = ca.Function("tool", [q], [point, ca.jacobian(point, q)])
         self.exists = self._tool is not None or bool(self._gaps.any())
         self.force = 0.0  # N
 
     def begin(self, time: float, q: np.ndarray) -> None:
-        """The hand takes hold here, and the blocks are set beside this pose."""
-        self._began, self._edges = time, q + self._gaps
+        """Let the hand take hold at this pose, and set the blocks beside it."""
+        self._began = time
+        self._blocks = q + self._gaps
         if self._tool is not None:
-            self._grip = self._tool(q)[0].full().ravel()
+            point, _ = self._tool(q)
+            self._grip = point.full().ravel()
 
     def efforts(self, time: float, q: np.ndarray, v: np.ndarray, model: np.ndarray) -> np.ndarray:
-        """Shape (nq,). `model` holds the true robot's parameters."""
-        efforts, on_tool = np.zeros(len(q)), np.zeros(3)
+        """Return the efforts, with shape (nq,). `model` holds the true robot's parameters."""
+
+        def spring_force(J: np.ndarray, x: np.ndarray, k: float, c: float) -> np.ndarray:
+            """Solve the equation at the top of this file for f."""
+            h = self._period
+            mobility = J @ np.linalg.solve(self._robot.mass_matrix(q, model), J.T)
+            implicit = np.eye(len(J)) + (k * h + c) * h * mobility
+            return np.linalg.solve(implicit, k * x - (k * h + c) * J @ v)
+
+        def surface_force(jacobian_row: np.ndarray, depth: float, stiffness: float) -> float:
+            damping = RELAXATION_TIME * stiffness
+            force = spring_force(jacobian_row[None], np.array([depth]), stiffness, damping)
+            return max(force.item(), 0.0)  # A surface pushes, and never pulls.
+
+        efforts = np.zeros(len(q))
         sides = np.sign(self._gaps)
-        for joint in np.flatnonzero(sides * (q - self._edges) > 0):
-            row = -sides[joint] * np.eye(len(q))[joint]
-            depth, stiffness = abs(q[joint] - self._edges[joint]), self._block_stiffness[joint]
-            efforts += row * self._press(row, depth, stiffness, q, v, model)
+        depths = sides * (q - self._blocks)
+        for joint in np.flatnonzero(depths > 0):
+            outward = -sides[joint] * np.eye(len(q))[joint]
+            efforts += outward * surface_force(outward, depths[joint], self._block_stiffness[joint])
         if self._tool is None:
             return efforts
         point, jacobian = (part.full() for part in self._tool(q))
+        point = point.ravel()
+        on_tool = np.zeros(3)
         if self._wall is not None:
             origin, normal = self._wall
-            if (depth := normal @ (origin - point[:, 0])) > 0:
-                row = normal @ jacobian
-                on_tool += normal * self._press(row, depth, self._wall_stiffness, q, v, model)
+            if (depth := normal @ (origin - point)) > 0:
+                on_tool += normal * surface_force(normal @ jacobian, depth, self._wall_stiffness)
         if self._pull is not None:
             hand = self._grip + min((time - self._began) / HAND_TIME, 1.0) * self._pull
-            spring = hand - point[:, 0], HAND_STIFFNESS, HAND_DAMPING
-            on_tool += self._spring(jacobian, *spring, q, v, model)
+            on_tool += spring_force(jacobian, hand - point, HAND_STIFFNESS, HAND_DAMPING)
         self.force = float(np.linalg.norm(on_tool))
         return efforts + jacobian.T @ on_tool
 
-    def _press(self, row: np.ndarray, depth: float, stiffness: float, *state: np.ndarray) -> float:
-        """A surface pushes, and never pulls."""
-        spring = np.array([depth]), stiffness, RELAXATION_TIME * stiffness
-        return max(self._spring(row[None], *spring, *state).item(), 0.0)
-
-    def _spring(
-        self, J: np.ndarray, x: np.ndarray, k: float, c: float, *state: np.ndarray
-    ) -> np.ndarray:
-        (q, v, model), h = state, self._period
-        mobility = J @ np.linalg.solve(self._robot.mass_matrix(q, model), J.T)
-        implicit = np.eye(len(J)) + (k * h + c) * h * mobility
-        return np.linalg.solve(implicit, k * x - (k * h + c) * J @ v)
-
 
 def _wall(numbers: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray] | None:
-    """Its point and its unit normal."""
+    """Return a point of the wall and its unit normal, or None if there is no wall."""
     if not numbers:
         return None
     if len(numbers) != 6 or not np.isfinite(numbers).all() or not any(numbers[3:]):

@@ -16,9 +16,11 @@ PAYLOAD = "lqbr payload"
 
 
 def build_spec(robot: Robot) -> mujoco.MjSpec:
+    """Return MuJoCo's reading of the URDF, to which a viewer can add shapes before it compiles."""
     spec = mujoco.MjSpec.from_string(robot.description)
-    spec.compiler.fusestatic = False  # every link stays a frame
-    spec.compiler.boundmass, spec.compiler.boundinertia = 1e-10, 1e-12  # for massless links
+    spec.compiler.fusestatic = False  # Every link stays a body of its own.
+    spec.compiler.boundmass = 1e-10  # kg, for massless links
+    spec.compiler.boundinertia = 1e-12  # kg m^2
     spec.compiler.balanceinertia = True
     spec.option.gravity = robot.gravity
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
@@ -26,33 +28,36 @@ def build_spec(robot: Robot) -> mujoco.MjSpec:
 
 
 class MujocoPlant(SimulatedPlant):
+    """A robot simulated by MuJoCo, whose dynamics owe nothing to the controller's model."""
+
     def __init__(self, robot: Robot, config: Config, spec: mujoco.MjSpec | None = None) -> None:
         super().__init__(robot, config)
         try:
             self.model = self._compile(spec or build_spec(robot))
         except ValueError as error:
             raise ModelError(f"MuJoCo refuses the robot: {' '.join(str(error).split())}") from None
-        self._bare = copy.copy(self.model)  # the robot whose gravity the drive adds
+        self._drive_model = copy.copy(self.model)  # the robot whose gravity the drive adds
         if self._adds_payload and robot.corrections.payload_frame:
-            payload = self._bare.body(PAYLOAD)
+            payload = self._drive_model.body(PAYLOAD)
             payload.mass[:] = max(robot.corrections.payload_mass, WEIGHTLESS)
             payload.ipos[:] = robot.corrections.payload_centre
-            mujoco.mj_setConst(self._bare, mujoco.MjData(self._bare))
-        self.data, self._at_rest = mujoco.MjData(self.model), mujoco.MjData(self._bare)
+            mujoco.mj_setConst(self._drive_model, mujoco.MjData(self._drive_model))
+        self.data = mujoco.MjData(self.model)
+        self._at_rest = mujoco.MjData(self._drive_model)
         self._joints = np.array([self.model.joint(name).dofadr[0] for name in robot.joint_names])
         self._driven = self._joints[robot.actuated]
         self.data.qpos[self._joints] = config.simulation.start_position(robot)
         self._start_over()
 
-    def _become(self, true: Any) -> None:
+    def _set_parameters(self, true: Any) -> None:
         robot, model = self.robot, self.model
         model.dof_damping[self._joints] = true.damping
         model.dof_frictionloss[self._joints] = true.friction
         model.dof_armature[self._joints] = true.rotor_inertia
         for index, link in enumerate(robot.corrections.links):
-            body, bare = model.body(link), self._bare.body(link)
-            body.mass[:] = true.link_mass[index] * bare.mass
-            body.inertia[:] = true.link_mass[index] * bare.inertia
+            body, as_in_urdf = model.body(link), self._drive_model.body(link)
+            body.mass[:] = true.link_mass[index] * as_in_urdf.mass
+            body.inertia[:] = true.link_mass[index] * as_in_urdf.inertia
         if robot.corrections.payload_frame:
             body = model.body(PAYLOAD)
             body.mass[:] = max(true.payload_mass.item(), WEIGHTLESS)
@@ -63,7 +68,7 @@ class MujocoPlant(SimulatedPlant):
         robot = self.robot
         spec.option.timestep = self.period / self._substeps
         if robot.corrections.payload_frame:
-            # Off its frame's origin, or MuJoCo would assume for good that the two coincide.
+            # The centre starts off the frame's origin, or MuJoCo would ignore later moves of it.
             spec.body(robot.corrections.payload_frame).add_body(
                 name=PAYLOAD,
                 mass=WEIGHTLESS,
@@ -74,12 +79,14 @@ class MujocoPlant(SimulatedPlant):
         model = spec.compile()
         for index, name in enumerate(robot.joint_names):
             joint = model.joint(name)
-            joint.damping[0], joint.frictionloss[0] = robot.damping[index], robot.friction[index]
-            joint.armature[0] = robot.rotor_inertia[index]
+            joint.damping[:] = robot.damping[index]
+            joint.frictionloss[:] = robot.friction[index]
+            joint.armature[:] = robot.rotor_inertia[index]
             model.jnt_limited[joint.id] = not robot.wraps[index]
             joint.range[:] = np.nan_to_num([robot.lower[index], robot.upper[index]])
         # By default MuJoCo's friction is so soft that a light joint slips as if it had none.
-        model.dof_solimp[:, :2], model.dof_solref[:, 0] = 0.9999, 2 * model.opt.timestep
+        model.dof_solimp[:, :2] = 0.9999  # the constraint's min and max impedance
+        model.dof_solref[:, 0] = 2 * model.opt.timestep  # its time constant
         mujoco.mj_setConst(model, mujoco.MjData(model))
         return model
 
@@ -92,8 +99,9 @@ class MujocoPlant(SimulatedPlant):
         return self.data.qvel[self._joints]
 
     def _drive_gravity(self) -> np.ndarray:
+        # MuJoCo computes it, so that an error in our own gravity torque would show in a run.
         self._at_rest.qpos[:] = self.data.qpos
-        mujoco.mj_forward(self._bare, self._at_rest)
+        mujoco.mj_forward(self._drive_model, self._at_rest)
         return self._at_rest.qfrc_bias[self._driven]
 
     def _advance(self, efforts: np.ndarray | None) -> None:

@@ -8,37 +8,39 @@ import numpy as np
 
 from lqbr_control.config.config import Config
 from lqbr_control.config.sections.simulation import toggled
+from lqbr_control.drives.catalog import build_drive
+from lqbr_control.messages.reading import JointReading
 from lqbr_control.models.corrections import MAX_DELAY
 from lqbr_control.models.robot import Robot, per_joint
 from lqbr_control.simulation.contact import Contact
-from lqbr_control.simulation.sensors import Reading, Sensors
+from lqbr_control.simulation.sensors import Sensors
 
-LONGEST_STEP = 0.001  # s
+MAX_PHYSICS_STEP = 0.001  # s
 
 
 class SimulatedPlant:
-    """The drive keeps its brakes on until the first command, and then holds the last for ever.
+    """A simulated robot as its controller sees it: set `command`, call `step`, and `read`.
 
+    The drive keeps its brakes on until the first command, and then holds the last one for ever.
     A subclass supplies the mechanics, and calls `_start_over` once they are ready.
     """
 
-    paused = False  # by the simulator's own controls: `step` then leaves the time as it is
+    paused = False  # While the simulator's own controls pause it, `step` leaves the time as it is.
 
     def __init__(self, robot: Robot, config: Config) -> None:
-        self.robot, self.period = robot, 1 / config.controller.rate
-        self._scenario, own = config, config.simulation
-        self._substeps = math.ceil(self.period / LONGEST_STEP - 1e-9)
-        self._sensors = Sensors(robot, own)
-        self._push = per_joint("simulation.push", own.push, robot.joint_names)
+        self.robot = robot
+        self.period = 1 / config.controller.rate
+        self.drive = build_drive(robot, config)
         self.contact = Contact(robot, config)
-        switches = *own.payload_times, *own.push_times, *own.mishap_times
-        self._change_times = sorted({own.change_time, *switches})
-        stated = config.robot
-        self._adds_gravity = stated.adds_gravity if own.adds_gravity is None else own.adds_gravity
-        self._adds_payload = bool(
-            stated.adds_payload if own.adds_payload is None else own.adds_payload
-        )
-        self._faulty_motors = own.mishap_mask(robot)[robot.actuated]
+        self._settings = settings = config.simulation
+        self._substeps = math.ceil(self.period / MAX_PHYSICS_STEP - 1e-9)
+        self._sensors = Sensors(robot, settings)
+        self._push = per_joint("simulation.push", settings.push, robot.joint_names)
+        switches = *settings.payload_times, *settings.push_times, *settings.mishap_times
+        self._change_times = sorted({settings.change_time, *switches})
+        self._adds_gravity = _true_or_modelled(settings.adds_gravity, config.robot.adds_gravity)
+        self._adds_payload = _true_or_modelled(settings.adds_payload, config.robot.adds_payload)
+        self._faulty_motors = settings.mishap_mask(robot)[robot.actuated]
 
     @property
     def time(self) -> float:
@@ -52,76 +54,84 @@ class SimulatedPlant:
     def velocity(self) -> np.ndarray:
         raise NotImplementedError
 
-    def _become(self, true: Any) -> None:
-        """Take on the masses, rotors, damping and friction in these views of `parameters`."""
+    def _set_parameters(self, true: Any) -> None:
+        """Take on the masses, rotors, damping and friction in these named views of `parameters`."""
         raise NotImplementedError
 
     def _drive_gravity(self) -> np.ndarray:
-        """The driven joints' efforts that would hold the URDF's robot up where this one is."""
+        """Return the gravity torque that a compensating drive adds now, with shape (nu,)."""
         raise NotImplementedError
 
     def _advance(self, efforts: np.ndarray | None) -> None:
-        """Move for one period under these efforts on all joints. None: the brakes are on."""
+        """Move for one period under these efforts, shape (nq,). None means the brakes are on."""
         raise NotImplementedError
 
     def close(self) -> None:
         """Release the simulator."""
 
-    def read(self) -> Reading | None:
-        """What the sensors say, or None if the message is lost."""
+    def read(self) -> JointReading | None:
+        """Return what the sensors say, or None if the message is lost."""
         return self._sensors.read(self.position, self.velocity, self._mishap)
 
     def step(self) -> None:
         """Advance by one period under `command`."""
-        while self._events and self._events[0] <= self.time + 1e-9:
-            self._change(self._events.pop(0))
+        while self._coming_changes and self._coming_changes[0] <= self.time + 1e-9:
+            self._change(self._coming_changes.pop(0))
         self.ticks += 1
-        self._advance(self._efforts())
+        self._advance(self._joint_efforts())
 
     def _start_over(self) -> None:
         self.ticks = 0
         self.command: np.ndarray | None = None
-        self.effort = np.zeros(self.robot.nu)  # asked of the joints, with the drive's gravity
+        self.effort = np.zeros(self.robot.nu)  # asked of the motors, with the drive's gravity
         self.tripped = ""  # why the drive has stopped
         self._mishap = False  # whether the contacts and faults apply now
-        self._previous = np.zeros(self.robot.nu)
+        # The commands that the drive has been sent, newest first.
         self._sent: deque[np.ndarray] = deque(maxlen=math.ceil(MAX_DELAY / self.period) + 2)
-        self._events = list(self._change_times)
+        self._coming_changes = list(self._change_times)
         self._change(0.0)
 
     def _change(self, time: float) -> None:
         """Become the robot that the settings describe for that time."""
-        own = self._scenario.simulation
-        self.parameters = own.true_parameters(self.robot, time)
+        settings = self._settings
+        self.parameters = settings.true_parameters(self.robot, time)
         true = self.robot.dynamics.parameters.views(self.parameters)
-        self._become(true)
-        self._gain = true.actuator_gain
-        self._late = divmod(round(true.loop_delay.item() / self.period, 9), 1)  # ticks, and a part
-        self._outside = self._push * toggled(own.push_times, time)
-        before, self._mishap = self._mishap, toggled(own.mishap_times, time)
-        if self._mishap and not before:
-            self.contact.begin(
-                time, self.position if self.ticks else own.start_position(self.robot)
-            )
-        self._drive_fault, self.contact.force = own.drive_fault if self._mishap else "none", 0.0
+        self._set_parameters(true)
+        self._actuator_gain = true.actuator_gain
+        self._delay_ticks = round(true.loop_delay.item() / self.period, 9)
+        self._pushing = toggled(settings.push_times, time)
+        mishap = toggled(settings.mishap_times, time)
+        if mishap and not self._mishap:
+            # Before the first tick, the simulator may have no state to ask for.
+            position = self.position if self.ticks else settings.start_position(self.robot)
+            self.contact.begin(time, position)
+        self._mishap = mishap
+        self._drive_fault = settings.drive_fault if mishap else "none"
+        self.contact.force = 0.0
 
-    def _efforts(self) -> np.ndarray | None:
+    def _joint_efforts(self) -> np.ndarray | None:
+        """Return all the effort on each joint, shape (nq,), or None while the brakes are on."""
+        q, v = self.position, self.velocity
+        driven = self.robot.actuated
+        if (motors := self._motor_efforts(q[driven], v[driven])) is None:
+            return None
+        efforts = self._push.copy() if self._pushing else np.zeros(self.robot.nq)
+        if self._mishap and self.contact.exists:
+            efforts += self.contact.efforts(self.time, q, v, self.parameters)
+        efforts[driven] += motors
+        return efforts
+
+    def _motor_efforts(self, q: np.ndarray, v: np.ndarray) -> np.ndarray | None:
+        """Pass `command` through the drive, in the driven joints' state. None means braked."""
         if self.command is None or self.tripped:
             return None
-        allowed = self._scenario.simulation.trip_rate * self.period or math.inf
-        # A drive that adds no gravity needs the whole weight at once, as its brakes come off.
-        limited = bool(self._sent) or self._adds_gravity
-        if limited and not np.abs(self.command - self._previous).max() <= allowed:
-            self.tripped = f"the drive tripped on a step from {self._previous} to {self.command}"
+        self.tripped = self._reason_to_trip(self.command, q, v)
+        if self.tripped:
             return None
-        self._previous = self.command.copy()
-        self._sent.appendleft(self._previous)
-        ticks, part = int(self._late[0]), self._late[1]
-        if len(self._sent) <= ticks:  # the first command is still on its way
+        self._sent.appendleft(self.command.copy())
+        if (command := self._delayed_command()) is None:
             return None
-        self.effort = self._sent[ticks]
-        if part and len(self._sent) > ticks + 1:
-            self.effort = self.effort + part * (self._sent[ticks + 1] - self.effort)
+        self.effort = self.drive.effort(command, q, v)
         if self._drive_fault == "braked":
             return None
         if self._drive_fault == "reversed":
@@ -131,11 +141,33 @@ class SimulatedPlant:
         if self._drive_fault == "limp":
             self.effort = np.where(self._faulty_motors, 0.0, self.effort)
         limit = self.robot.effort_limit
-        efforts = self._outside.copy()
-        if self._mishap and self.contact.exists:
-            state = self.position, self.velocity, self.parameters
-            efforts += self.contact.efforts(self.time, *state)
-        efforts[self.robot.actuated] += self._gain * np.minimum(
-            np.maximum(self.effort, -limit), limit
-        )
-        return efforts
+        return self._actuator_gain * np.minimum(np.maximum(self.effort, -limit), limit)
+
+    def _reason_to_trip(self, command: np.ndarray, q: np.ndarray, v: np.ndarray) -> str:
+        """A drive trips on a command that changes the effort too fast, or is not a number."""
+        if self._sent:
+            before = self.drive.effort(self._sent[0], q, v)
+        elif self._adds_gravity:
+            before = np.zeros(self.robot.nu)
+        else:  # Such a drive needs the whole weight at once, as its brakes come off.
+            return ""
+        after = self.drive.effort(command, q, v)
+        max_change = self._settings.trip_rate * self.period or math.inf
+        if np.abs(after - before).max() <= max_change:
+            return ""
+        return f"the drive tripped on a step from {before} to {after}"
+
+    def _delayed_command(self) -> np.ndarray | None:
+        """Return the command that arrives now, interpolated if the delay is not whole ticks."""
+        ticks = int(self._delay_ticks)
+        if len(self._sent) <= ticks:  # The first command is still on its way.
+            return None
+        command, fraction = self._sent[ticks], self._delay_ticks - ticks
+        if fraction and len(self._sent) > ticks + 1:
+            return command + fraction * (self._sent[ticks + 1] - command)
+        return command
+
+
+def _true_or_modelled(true: bool | None, modelled: bool | None) -> bool:
+    """A simulation setting that is left empty follows the model's."""
+    return bool(modelled if true is None else true)

@@ -1,8 +1,8 @@
-"""Samples of (time, positions, applied efforts), from a ROS 2 bag or from a recorded run."""
+"""Reads the samples that identification fits, from a ROS 2 bag or from a recording."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import casadi as ca
 import numpy as np
@@ -12,7 +12,7 @@ from rosbags.typesys import Stores, get_typestore
 from lqbr_control.config.config import Config
 from lqbr_control.errors import ConfigError, LqbrError
 from lqbr_control.messages.recording import Recording
-from lqbr_control.messages.report import COMMANDING, Report
+from lqbr_control.messages.report import COMMANDING
 from lqbr_control.models.robot import Robot
 
 MAX_MESSAGES = 5_000_000
@@ -24,8 +24,22 @@ COMMAND_TYPES = {
 }
 
 
+class _JointStates(NamedTuple):
+    arrivals: np.ndarray  # (count,), s: when the bag received each
+    stamps: np.ndarray  # (count,), s
+    positions: np.ndarray  # (count, nq)
+    efforts: np.ndarray  # (count, nu), NaN where the driver sent none
+
+
+class _JointCommands(NamedTuple):
+    """The commands to one joint."""
+
+    arrivals: np.ndarray  # (count,), s
+    efforts: np.ndarray  # (count,)
+
+
 def read_samples(path: Path, config: Config, robot: Robot) -> tuple[np.ndarray, str]:
-    """The samples, and where their efforts came from."""
+    """Return rows of time, positions and applied efforts, and where those efforts came from."""
     if not path.exists():
         raise ConfigError(f"There is no {path}: name a bag's folder or a recorded .npz file.")
     if path.suffix == ".npz":
@@ -35,7 +49,7 @@ def read_samples(path: Path, config: Config, robot: Robot) -> tuple[np.ndarray, 
             return _from_bag(reader, config, robot)
     except LqbrError:
         raise
-    except Exception as error:  # each of its storage formats fails in its own way
+    except Exception as error:  # Each of the bags' storage formats fails in its own way.
         raise ConfigError(f"{path} is not a ROS 2 bag that can be read: {error}") from None
 
 
@@ -46,94 +60,108 @@ def _from_recording(recording: Recording, robot: Robot) -> np.ndarray:
             f"The recording is of the joints {', '.join(theirs.joint_names)}, driving "
             f"{', '.join(theirs.actuated_names)}: use a configuration with the same."
         )
-    rows, columns = recording.tracks["reports"], Report(robot).columns
-    state, residual, applied = (rows[:, columns[name]] for name in ("state", "residual", "applied"))
-    samples = np.hstack([rows[:, :1], state[:, : robot.nq] + residual, applied])
-    return samples[np.isin(rows[:, 1], list(COMMANDING))]
+    reports = recording.tracks["reports"]
+    reports = reports.select(np.isin(reports.scalar("mode"), list(COMMANDING)))
+    measured = reports["position"] + reports["residual"]
+    return np.column_stack([reports.time, measured, reports["applied"]])
 
 
 def _from_bag(reader: AnyReader, config: Config, robot: Robot) -> tuple[np.ndarray, str]:
-    drive, driven = config.drive, robot.actuated_names
-    states = [
-        [
-            arrival,
-            _seconds(message.header.stamp),
-            *positions,
-            *_named(message.name, message.effort, driven),
-        ]
-        for arrival, message in _messages(reader, drive.state_topic, JOINT_STATE)
-        if np.isfinite(positions := _named(message.name, message.position, robot.joint_names)).all()
-    ]
+    states = _joint_states(reader, config, robot)
+    commands = _commands(reader, config, robot)
+    topic = config.drive.command_topic
+    if all(len(joint.arrivals) for joint in commands):
+        efforts = np.column_stack([_command_after_each(states, joint) for joint in commands])
+        if config.robot.adds_gravity:
+            efforts += _drive_gravity(robot, config, states.positions)
+        efforts = efforts.clip(-robot.effort_limit, robot.effort_limit)
+        source = f"the commands on {topic}"
+    elif np.nan_to_num(states.efforts).any():
+        efforts = states.efforts
+        source = "the joint states' efforts"
+    else:
+        raise ConfigError(
+            f"The bag has no commands on {topic}, and its joint states hold no "
+            "efforts: record the commands too, or set drive.command_topic and drive.output."
+        )
+    times = states.stamps if states.stamps.any() else states.arrivals  # Some drivers do not stamp.
+    return np.column_stack([times, states.positions, efforts]), source
+
+
+def _joint_states(reader: AnyReader, config: Config, robot: Robot) -> _JointStates:
+    """Return the joint states that hold a position for every joint of the robot."""
+    topic = config.drive.state_topic
+    states = []
+    for arrival, message in _messages(reader, topic, JOINT_STATE):
+        positions = _by_name(message.name, message.position, robot.joint_names)
+        if np.isfinite(positions).all():
+            stamp = message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec
+            efforts = _by_name(message.name, message.effort, robot.actuated_names)
+            states.append((arrival, stamp, positions, efforts))
     if not states:
         raise ConfigError(
-            f"The bag has no JointState of {', '.join(robot.joint_names)} on {drive.state_topic}. "
+            f"The bag has no JointState of {', '.join(robot.joint_names)} on {topic}. "
             f"Set drive.state_topic to one of its topics: {', '.join(reader.topics) or 'none'}."
         )
-    arrivals, samples = np.array(states)[:, 0], np.array(states)[:, 1:]
-    if not samples[:, 0].any():  # the driver stamps nothing
-        samples[:, 0] = arrivals
-    commands = _commands(reader, config, robot)
-    efforts = samples[:, 1 + robot.nq :]
-    if not all(len(rows) for rows in commands):
-        if not np.nan_to_num(efforts).any():
-            raise ConfigError(
-                f"The bag has no commands on {drive.command_topic}, and its joint states hold no "
-                "efforts: record the commands too, or set drive.command_topic and drive.output."
-            )
-        return samples, "the joint states' efforts"
-    # A state's command is the last to arrive before the next state does.
-    until = np.append(arrivals[1:], np.inf)
-    for column, rows in zip(efforts.T, commands, strict=True):
-        latest = rows[:, 0].searchsorted(until) - 1
-        column[:] = np.where(latest >= 0, rows[latest, 1], np.nan)
-    if config.robot.adds_gravity:
-        efforts += _drive_gravity(robot, config, samples[:, 1 : 1 + robot.nq])
-    np.clip(efforts, -robot.effort_limit, robot.effort_limit, out=efforts)
-    return samples, f"the commands on {drive.command_topic}"
+    return _JointStates(*map(np.array, zip(*states, strict=True)))
 
 
-def _commands(reader: AnyReader, config: Config, robot: Robot) -> list[np.ndarray]:
-    """For each driven joint, rows of (arrival, effort)."""
+def _commands(reader: AnyReader, config: Config, robot: Robot) -> list[_JointCommands]:
+    """Return the commands to each driven joint."""
     drive, driven = config.drive, robot.actuated_names
     kind = COMMAND_TYPES[drive.output]
     if drive.output == "per_joint":
-        topics = [drive.command_topic.replace("{joint}", name) for name in driven]
-        return [np.array([(t, m.data) for t, m in _messages(reader, n, kind)]) for n in topics]
-    rows = [
-        [arrival, *(m.data if drive.output == "array" else _named(m.name, m.effort, driven))]
-        for arrival, m in _messages(reader, drive.command_topic, kind)
-    ]
-    if any(len(row) != 1 + robot.nu for row in rows):
+        commands = []
+        for name in driven:
+            received = list(_messages(reader, drive.command_topic.replace("{joint}", name), kind))
+            times = np.array([arrival for arrival, _ in received])
+            values = np.array([message.data for _, message in received])
+            commands.append(_JointCommands(times, values))
+        return commands
+    arrivals, rows = [], []
+    for arrival, message in _messages(reader, drive.command_topic, kind):
+        if drive.output == "array":
+            rows.append(message.data)
+        else:
+            rows.append(_by_name(message.name, message.effort, driven))
+        arrivals.append(arrival)
+    if any(len(row) != robot.nu for row in rows):
         raise ConfigError(
             f"The commands on {drive.command_topic} are not one for each of {', '.join(driven)}: "
             "set robot.actuated to the joints that they drive."
         )
-    table = np.reshape(rows, (-1, 1 + robot.nu))
-    return [table[:, [0, 1 + index]] for index in range(robot.nu)]
+    columns = np.reshape(rows, (-1, robot.nu)).T
+    return [_JointCommands(np.array(arrivals), efforts) for efforts in columns]
+
+
+def _command_after_each(states: _JointStates, commands: _JointCommands) -> np.ndarray:
+    """Return the last command to arrive before each state's successor, or NaN if there is none."""
+    next_arrivals = np.append(states.arrivals[1:], np.inf)
+    latest = commands.arrivals.searchsorted(next_arrivals) - 1
+    return np.where(latest >= 0, commands.efforts[latest], np.nan)
 
 
 def _messages(reader: AnyReader, topic: str, kind: str) -> Iterator[tuple[float, Any]]:
-    """(arrival, message) on that topic, in whichever namespace it was recorded."""
-    typed = [c for c in reader.connections if c.msgtype == kind]
-    wanted = "/" + topic.lstrip("/")
-    found = [c for c in typed if c.topic == wanted] or [
-        c for c in typed if c.topic.endswith(wanted)
-    ]
+    """Yield each arrival [s] and message on a topic, in whichever namespace it was recorded."""
+    of_kind = [connection for connection in reader.connections if connection.msgtype == kind]
+    absolute = "/" + topic.lstrip("/")
+    found = [connection for connection in of_kind if connection.topic == absolute]
+    if not found:
+        found = [connection for connection in of_kind if connection.topic.endswith(absolute)]
+    if not found:  # Given no connections, the reader would yield every message in the bag.
+        return
     if len(names := {connection.topic for connection in found}) > 1:
         raise ConfigError(f"The bag has {' and '.join(sorted(names))}: give {topic} in full.")
     if sum(connection.msgcount for connection in found) > MAX_MESSAGES:
         raise ConfigError(f"{topic} is over the limit of {MAX_MESSAGES} messages: split the bag.")
-    for connection, nanoseconds, raw in reader.messages(found) if found else ():
+    for connection, nanoseconds, raw in reader.messages(found):
         yield 1e-9 * nanoseconds, reader.deserialize(raw, connection.msgtype)
 
 
-def _seconds(stamp: Any) -> float:
-    return stamp.sec + 1e-9 * stamp.nanosec
-
-
-def _named(names: Sequence[str], values: Sequence[float], wanted: list[str]) -> list[float]:
-    given = dict(zip(names, values, strict=False))
-    return [given.get(name, np.nan) for name in wanted]
+def _by_name(names: Sequence[str], values: Sequence[float], wanted: list[str]) -> list[float]:
+    """Return the values of the wanted joints in their order, with NaN for any that is absent."""
+    value_of = dict(zip(names, values, strict=False))
+    return [value_of.get(name, np.nan) for name in wanted]
 
 
 def _drive_gravity(robot: Robot, config: Config, positions: np.ndarray) -> np.ndarray:

@@ -20,13 +20,18 @@ from lqbr_control.workflows.lockstep import Lockstep
 MAX_TRIALS = 100_000
 
 
-class Trial(NamedTuple):
+class TrialResult(NamedTuple):
+    """One simulated robot, and how the controller did with it."""
+
     plant: dict[str, Any]  # the keys under `simulation` that repeat it
     verdict: Verdict
 
 
 def draw_plants(robot: Robot, config: Config, count: int) -> list[dict[str, Any]]:
-    """Uniform in every range, each with its own noise. A larger count extends the same list."""
+    """Return the `simulation` settings of robots drawn uniformly from the uncertain ranges.
+
+    Each has its own seed for sensor noise. A larger count extends the same list.
+    """
     if not 1 <= count <= MAX_TRIALS:
         raise ConfigError(f"There must be 1 to {MAX_TRIALS} trials, not {count}.")
     uncertainty = Uncertainty(robot, config.uncertain)
@@ -35,10 +40,11 @@ def draw_plants(robot: Robot, config: Config, count: int) -> list[dict[str, Any]
             "Trials draw robots from the uncertain ranges, and there are none: "
             "give one, such as uncertain.friction: [0, 1]."
         )
-    random, plants = np.random.default_rng(config.simulation.seed), []
+    random = np.random.default_rng(config.simulation.seed)
+    plants = []
     for _ in range(count):
         values = uncertainty.settings(uncertainty.at(random.random(len(uncertainty))))
-        plant: dict[str, Any] = {k: tuple(np.ravel(v).tolist()) for k, v in values.items()}
+        plant = {key: tuple(np.ravel(value).tolist()) for key, value in values.items()}
         plants.append(plant | {"seed": int(random.integers(2**31))})
     return plants
 
@@ -47,11 +53,12 @@ def with_plant(config: Config, plant: dict[str, Any]) -> Config:
     return replace(config, simulation=replace(config.simulation, **plant))
 
 
-def run_trials(robot: Robot, config: Config, count: int, jobs: int = 0) -> Iterator[Trial]:
-    """In order, on `jobs` processes; 0 takes every core. The results do not depend on it."""
+def run_trials(robot: Robot, config: Config, count: int, jobs: int = 0) -> Iterator[TrialResult]:
+    """Yield the trials in order. They do not depend on `jobs`, the processes (0 for every core)."""
     first, *rest = draw_plants(robot, config, count)
     run = partial(_run, robot.source, config)
-    yield run(first)  # here, so that bad settings are refused and the kernels compiled just once
+    # The first runs in this process, so bad settings are refused and kernels compiled only once.
+    yield run(first)
     jobs = min(jobs or len(os.sched_getaffinity(0)), len(rest))
     if jobs <= 1:
         yield from map(run, rest)
@@ -63,6 +70,6 @@ def run_trials(robot: Robot, config: Config, count: int, jobs: int = 0) -> Itera
         pool.shutdown(cancel_futures=True)
 
 
-def _run(description: str, config: Config, plant: dict[str, Any]) -> Trial:
+def _run(description: str, config: Config, plant: dict[str, Any]) -> TrialResult:
     robot = config.robot.build(description)
-    return Trial(plant, Lockstep(robot, with_plant(config, plant)).run())
+    return TrialResult(plant, Lockstep(robot, with_plant(config, plant)).run())

@@ -1,6 +1,5 @@
 """The HTML reports."""
 
-import dataclasses
 import json
 import re
 from html.parser import HTMLParser
@@ -67,8 +66,8 @@ def test_a_simulation_shows_the_swing_up(run):
 @pytest.mark.parametrize("rows", [1, 2000])
 def test_a_fault_dump_has_a_page_in_which_users_text_stays_text(lqbr, run, rows):
     whole, name = Recording.load(f"{run}.npz"), "</script><img>"
-    reports = whole.tracks["reports"][:rows].copy()
-    reports[:, 0] += 1.8e9
+    reports = whole.tracks["reports"].select(slice(rows))
+    reports.time[:] += 1.8e9
     config = schema.changed(whole.config, {"robot.joints": ["slider", name]})
     description = re.sub('"(cart)?pole"', '"&lt;/script>&lt;img>"', whole.description)
     Recording(config, description, [name], {"reports": reports}).save("dump.npz")
@@ -78,19 +77,51 @@ def test_a_fault_dump_has_a_page_in_which_users_text_stays_text(lqbr, run, rows)
     assert page.motion["start"] == 0 and page.motion["goal"] is None
 
 
+def with_fields(records, **changes):
+    """The structured array with these fields replaced, added or, for None, left out."""
+    fields = {name: records[name] for name in records.dtype.names} | changes
+    fields = {name: values for name, values in sorted(fields.items()) if values is not None}
+    changed = np.zeros(len(records), [(name, float, a.shape[1:]) for name, a in fields.items()])
+    for name, values in fields.items():
+        changed[name] = values
+    return changed
+
+
+def save_with_reports(run, path, change):
+    with np.load(f"{run}.npz") as stored:
+        np.savez(path, header=stored["header"], reports=change(stored["reports"]))
+
+
+def test_a_recording_is_read_by_name_whatever_fields_were_added_before_or_since(run, tmp_path):
+    path = tmp_path / "other.npz"
+    save_with_reports(run, path, lambda r: with_fields(r, load=None, later=r["velocity"]))
+    expected = Recording.load(f"{run}.npz").tracks["reports"]
+    expected["load"][:] = 0
+    np.testing.assert_array_equal(Recording.load(path).tracks["reports"].rows, expected.rows)
+
+
+def test_numpy_alone_reads_a_recording_by_its_field_names(run):
+    with np.load(f"{run}.npz") as stored:
+        truth, solves = stored["truth"], stored["solves"]
+        np.testing.assert_allclose(stored["reports"]["position"], truth["position"], atol=0.02)
+    np.testing.assert_allclose(np.diff(truth["time"], axis=0), 0.001)
+    assert np.cos(truth["position"][[0, -1], 1]) == pytest.approx([-1, 1], abs=1e-3)
+    assert solves["iterations"].min() >= 1 and set(solves["status"].flat) <= set(Status)
+
+
 DAMAGE = {
     "is empty": lambda reports: reports[:0],
-    "do not fit": lambda reports: reports[:, :-1],
-    "not rows": lambda reports: reports[0],
-    "unknown mode": lambda reports: reports + 99,
+    "do not fit": lambda reports: with_fields(reports, position=reports["position"][:, :-1]),
+    "have no velocity": lambda reports: with_fields(reports, velocity=None),
+    "not rows": lambda reports: reports["position"],
+    "not rows of a time": lambda reports: with_fields(reports, time=np.nan * reports["time"]),
+    "unknown mode": lambda reports: with_fields(reports, mode=reports["mode"] + 99),
 }
 
 
 @pytest.mark.parametrize("cause", DAMAGE)
 def test_a_damaged_recording_exits_2(lqbr, run, cause):
-    whole = Recording.load(f"{run}.npz")
-    tracks = {"reports": DAMAGE[cause](whole.tracks["reports"])}
-    dataclasses.replace(whole, tracks=tracks).save("bad.npz")
+    save_with_reports(run, "bad.npz", DAMAGE[cause])
     result = lqbr("report", "bad.npz")
     assert result.code == 2 and cause in result.err
 

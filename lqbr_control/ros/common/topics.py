@@ -11,8 +11,8 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import JointState
 
 from lqbr_control.config.config import Config
+from lqbr_control.messages.reading import JointReading
 from lqbr_control.models.robot import Robot
-from lqbr_control.tracking.servo import Reading
 
 PLAN = "lqbr/plan"
 REPORT = "lqbr/report"
@@ -73,9 +73,10 @@ def stamp_of(time: float) -> Time:
     return Time(sec=sec, nanosec=nanosec)
 
 
-def reading(message: JointState, now: float) -> tuple[float, Reading]:
+def reading(message: JointState, now: float) -> tuple[float, JointReading]:
     """Return a message's time and content. One without a stamp is timed by its arrival."""
-    return seconds(message.header.stamp) or now, (message.name, message.position, message.velocity)
+    time = seconds(message.header.stamp) or now
+    return time, JointReading(message.name, message.position, message.velocity)
 
 
 def pose_of(position: np.ndarray, rotation: np.ndarray) -> Pose:

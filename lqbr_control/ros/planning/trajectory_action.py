@@ -94,8 +94,7 @@ class TrajectoryAction:
         handle, motion = self._execution.handle, self._execution.motion
         robot, report, goal = self._node.robot, self._report, handle.request
         q_desired, v_desired, _ = motion.at(report.time)
-        q, v = np.split(report.state, 2)
-        error = q_desired - nearest_turn(q, q_desired, robot.wraps)
+        error = q_desired - nearest_turn(report.position, q_desired, robot.wraps)
         overdue = report.time - motion.end_time  # s, negative while the trajectory lasts
         off_path = self._out_of_tolerance(error, goal.path_tolerance, np.inf)
         off_goal = self._out_of_tolerance(error, goal.goal_tolerance, GOAL_TOLERANCE)
@@ -119,8 +118,8 @@ class TrajectoryAction:
             feedback.header.stamp = topics.stamp_of(report.time)
             feedback.desired.positions = q_desired.tolist()
             feedback.desired.velocities = v_desired.tolist()
-            feedback.actual.positions = q.tolist()
-            feedback.actual.velocities = v.tolist()
+            feedback.actual.positions = report.position.tolist()
+            feedback.actual.velocities = report.velocity.tolist()
             feedback.error.positions = error.tolist()
             handle.publish_feedback(feedback)
 

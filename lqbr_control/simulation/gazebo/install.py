@@ -11,7 +11,14 @@ from lqbr_control.errors import ConfigError
 
 PACKAGES = "python=3.11 gz-sim=10.1.0 gz-sim-python gz-math-python sdformat-python"
 # A sourced ROS install points these at libraries that are not this Gazebo's.
-FOREIGN = ("LD_LIBRARY_PATH", "PYTHON", "GZ_CONFIG_PATH", "GZ_SIM_", "GZ_GUI_", "QT_PLUGIN_PATH")
+FOREIGN_VARIABLES = (
+    "LD_LIBRARY_PATH",
+    "PYTHON",
+    "GZ_CONFIG_PATH",
+    "GZ_SIM_",
+    "GZ_GUI_",
+    "QT_PLUGIN_PATH",
+)
 
 
 def gazebo_prefix() -> Path:
@@ -30,9 +37,14 @@ def find_gazebo() -> Path:
 
 
 def gazebo_environment(prefix: Path) -> dict[str, str]:
-    """On this computer only, and apart from any other Gazebo, unless the user says otherwise."""
+    """Return an environment that keeps Gazebo on this computer and apart from any other Gazebo.
+
+    The user's own GZ_IP and GZ_PARTITION take precedence.
+    """
     private = {"GZ_IP": "127.0.0.1", "GZ_PARTITION": f"lqbr_{secrets.token_hex(4)}"}
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN)}
+    kept = {
+        name: value for name, value in os.environ.items() if not name.startswith(FOREIGN_VARIABLES)
+    }
     activated = {
         "CONDA_PREFIX": str(prefix),
         "PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ.get('PATH', '')}",
@@ -42,7 +54,7 @@ def gazebo_environment(prefix: Path) -> dict[str, str]:
     return private | kept | activated
 
 
-if __name__ == "__main__":  # for the Makefile: what `micromamba create` needs, if anything
+if __name__ == "__main__":  # If Gazebo is missing, tell the Makefile what to give `micromamba`.
     try:
         find_gazebo()
     except ConfigError:

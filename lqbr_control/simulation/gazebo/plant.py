@@ -20,16 +20,21 @@ from lqbr_control.simulation.gazebo import server, world
 from lqbr_control.simulation.gazebo.install import find_gazebo, gazebo_environment
 from lqbr_control.simulation.plant import SimulatedPlant
 
-PATIENCE = 120.0  # s without a word from the server
+SERVER_TIMEOUT = 120.0  # s
 
 
 class GazeboPlant(SimulatedPlant):
-    """Gazebo's own pause stops its time. Gazebo's reset takes it back to the start, braked."""
+    """A robot simulated by a Gazebo server, which runs as a child process.
+
+    Gazebo's pause button stops the time, and its reset takes the robot back to the start, braked.
+    """
 
     def __init__(self, robot: Robot, config: Config, view: bool = False) -> None:
         super().__init__(robot, config)
-        prefix, own = find_gazebo(), config.simulation
-        at_times = (own.true_parameters(robot, time) for time in (0.0, *self._change_times))
+        prefix = find_gazebo()
+        # Gazebo cannot change a mass as it runs, so each distinct robot of the run is a model.
+        times = (0.0, *self._change_times)
+        at_times = (self._settings.true_parameters(robot, time) for time in times)
         self._variants = list(dict.fromkeys(tuple(parameters) for parameters in at_times))
         q = robot.dynamics.q
         weight = robot.dynamics.drive_gravity(q, self._adds_payload)
@@ -37,8 +42,8 @@ class GazeboPlant(SimulatedPlant):
         self.environment = gazebo_environment(prefix)
         with contextlib.ExitStack() as self._cleanup, tempfile.TemporaryDirectory() as folder:
             self._log = self._cleanup.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
-            self._link, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
-            self._cleanup.enter_context(self._link).settimeout(PATIENCE)
+            self._socket, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            self._cleanup.enter_context(self._socket).settimeout(SERVER_TIMEOUT)
             with far_end:
                 script = [prefix / "bin/python", "-I", server.__file__, far_end.fileno()]
                 task = self._write_task(Path(folder), view)
@@ -51,11 +56,11 @@ class GazeboPlant(SimulatedPlant):
 
     @property
     def position(self) -> np.ndarray:
-        return self._state[: self.robot.nq]
+        return self._position
 
     @property
     def velocity(self) -> np.ndarray:
-        return self._state[self.robot.nq :]
+        return self._velocity
 
     def step(self) -> None:
         if self.paused:
@@ -66,7 +71,7 @@ class GazeboPlant(SimulatedPlant):
     def close(self) -> None:
         self._cleanup.close()
 
-    def _become(self, true: Any) -> None:
+    def _set_parameters(self, true: Any) -> None:
         self._model = self._variants.index(tuple(self.parameters))
 
     def _drive_gravity(self) -> np.ndarray:
@@ -74,29 +79,32 @@ class GazeboPlant(SimulatedPlant):
 
     def _advance(self, efforts: np.ndarray | None) -> None:
         request = [server.BRAKED] if efforts is None else [self._model, *efforts.tolist()]
-        with contextlib.suppress(OSError):  # the missing answer tells why
-            server.send(self._link, request)
+        with contextlib.suppress(OSError):  # If the server has gone, `_receive` says why.
+            server.send(self._socket, request)
         self._receive()
 
     def _receive(self) -> None:
         try:
-            status, *state = server.receive(self._link)
+            status, *state = server.receive(self._socket)
         except (OSError, ValueError):
             self._log.seek(0)
             last_words = " ".join(self._log.read()[-600:].split())
             raise ModelError(f"Gazebo has stopped. It said: {last_words or 'nothing'}") from None
-        self._state, self.paused = np.array(state), status == server.PAUSED
+        self._position, self._velocity = np.reshape(state, (2, self.robot.nq))
+        self.paused = status == server.PAUSED
         if status == server.RESET:
             self._start_over()
 
     def _write_task(self, folder: Path, view: bool) -> Path:
-        robot, step = self.robot, self.period / self._substeps
+        """Write the world, and the file that tells the server about it. Return that file."""
+        robot = self.robot
+        step = self.period / self._substeps
         variants = [robot.dynamics.parameters.views(np.array(each)) for each in self._variants]
         task = {
             "world": str(world.write_world(folder, robot, variants, step)),
             "models": [world.model_name(index) for index in range(len(variants))],
             "joints": [world.joint_name(name) for name in robot.joint_names],
-            "start": self._scenario.simulation.start_position(robot).tolist(),
+            "start": self._settings.start_position(robot).tolist(),
             "substeps": self._substeps,
             "rotor_damping": [world.rotor_damping(true, step).tolist() for true in variants],
             "rotor_friction": [world.rotor_friction(true).tolist() for true in variants],
@@ -113,7 +121,7 @@ class GazeboPlant(SimulatedPlant):
             stdout=self._log,
             stderr=self._log,
             pass_fds=descriptors,
-            start_new_session=True,  # Ctrl-C is for the plant, which ends Gazebo in its turn
+            start_new_session=True,  # Ctrl-C reaches only the plant, which then ends Gazebo.
         )
         self._cleanup.callback(_end, child)
         return child
@@ -121,5 +129,5 @@ class GazeboPlant(SimulatedPlant):
 
 def _end(child: subprocess.Popen) -> None:
     with contextlib.suppress(ProcessLookupError):
-        os.killpg(child.pid, signal.SIGKILL)  # `gz` is a wrapper around the real program
+        os.killpg(child.pid, signal.SIGKILL)  # The whole group, since `gz` is only a wrapper.
     child.wait()

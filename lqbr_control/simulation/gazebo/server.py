@@ -13,28 +13,34 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-READY, PAUSED, RESET = range(3)
-BRAKED = -1  # in place of a model
+READY, PAUSED, RESET = range(3)  # the statuses
+BRAKED = -1  # sent in place of a model's index while the brakes are on
 PAUSED_PERIOD = 0.02  # s
 
 
-def send(link: socket.socket, numbers: Sequence[float]) -> None:
-    link.send(struct.pack(f"{len(numbers)}d", *numbers))
+def send(connection: socket.socket, numbers: Sequence[float]) -> None:
+    connection.send(struct.pack(f"{len(numbers)}d", *numbers))
 
 
-def receive(link: socket.socket) -> tuple[float, ...]:
-    """Empty once the other end has gone."""
-    message = link.recv(4096)
+def receive(connection: socket.socket) -> tuple[float, ...]:
+    """Return the next message's numbers, or none once the other end has gone."""
+    message = connection.recv(4096)
     return struct.unpack(f"{len(message) // 8}d", message)
 
 
-class Stepper:
-    """One of the world's models is the robot at any time. The first is the one that is drawn."""
+class WorldStepper:
+    """The callback that Gazebo runs before each physics step, which applies the plant's efforts.
 
-    _stepped: bool
+    The world has a model for each set of true parameters, and one of them is the robot at any time.
+    Only the first is drawn, so it is moved to follow whichever is in use.
+    """
 
-    def __init__(self, sim: Any, link: socket.socket, task: dict[str, Any]) -> None:
-        self._sim, self._link, self._task = sim, link, task
+    _stepped: bool  # whether the physics has moved the robot since its state was last read
+
+    def __init__(self, sim: Any, connection: socket.socket, task: dict[str, Any]) -> None:
+        self._sim = sim
+        self._connection = connection
+        self._task = task
         self._models: list[list[Any]] = []
         self._iterations = 0
         self._start_over(READY)
@@ -46,27 +52,32 @@ class Stepper:
         if not self._models:
             self._models = [self._joints(name, ecm) for name in self._task["models"]]
         if self._stepped:
-            joints, self._stepped = self._models[self._model], False
+            self._stepped = False
+            joints = self._models[self._model]
             self._q = [joint.position(ecm)[0] for joint in joints]
             self._v = [joint.velocity(ecm)[0] for joint in joints]
         try:
             if info.paused:
-                send(self._link, [PAUSED, *self._q, *self._v])
+                send(self._connection, [PAUSED, *self._q, *self._v])
                 time.sleep(PAUSED_PERIOD)
                 return
             if not self._steps_left:
                 self._next_period(ecm)
-        except (OSError, ValueError):  # the plant has gone
+        except (OSError, ValueError):  # The plant has gone.
             os._exit(0)
         self._steps_left -= 1
         if self._model == BRAKED or (self._model and self._task["view"]):
             self._place(0, ecm)
         if self._model != BRAKED:
-            self._push(ecm)
+            self._apply_efforts(ecm)
 
     def _start_over(self, status: int) -> None:
-        self._status, self._model, self._steps_left, self._stepped = status, BRAKED, 0, False
-        self._q, self._v = self._task["start"], [0.0] * len(self._task["start"])
+        self._status = status
+        self._model = BRAKED
+        self._steps_left = 0
+        self._stepped = False
+        self._q = self._task["start"]
+        self._v = [0.0] * len(self._q)
         self._models = []
 
     def _joints(self, name: str, ecm: Any) -> list[Any]:
@@ -81,23 +92,27 @@ class Stepper:
         return joints
 
     def _next_period(self, ecm: Any) -> None:
-        send(self._link, [self._status, *self._q, *self._v])
-        model, *self._efforts = receive(self._link)
+        send(self._connection, [self._status, *self._q, *self._v])
+        model, *self._efforts = receive(self._connection)
         if model == BRAKED:
             self._v = [0.0] * len(self._v)
         elif model != self._model:
             self._place(int(model), ecm)
-        self._status, self._model, self._steps_left = READY, int(model), self._task["substeps"]
+        self._status = READY
+        self._model = int(model)
+        self._steps_left = self._task["substeps"]
 
     def _place(self, model: int, ecm: Any) -> None:
         for joint, q, v in zip(self._models[model], self._q, self._v, strict=True):
             joint.reset_position(ecm, [q])
             joint.reset_velocity(ecm, [v])
 
-    def _push(self, ecm: Any) -> None:
-        """See `world.rotor_damping` for the terms beside the effort."""
-        rotors = (self._task[key][self._model] for key in ("rotor_damping", "rotor_friction"))
-        rows = zip(self._models[self._model], self._efforts, self._v, *rotors, strict=True)
+    def _apply_efforts(self, ecm: Any) -> None:
+        """Apply the efforts, with the rotors' terms that `world.rotor_damping` derives."""
+        dampings = self._task["rotor_damping"][self._model]
+        frictions = self._task["rotor_friction"][self._model]
+        joints = self._models[self._model]
+        rows = zip(joints, self._efforts, self._v, dampings, frictions, strict=True)
         for joint, effort, v, damping, friction in rows:
             drag = damping * v
             joint.set_force(ecm, [effort + drag - max(-friction, min(drag, friction))])
@@ -109,7 +124,7 @@ def main(descriptor: str, task_file: str) -> None:
 
     with open(task_file, encoding="utf-8") as file:
         task = json.load(file)
-    stepper = Stepper(sim, socket.socket(fileno=int(descriptor)), task)
+    stepper = WorldStepper(sim, socket.socket(fileno=int(descriptor)), task)
     fixture = sim.TestFixture(task["world"])
     fixture.on_pre_update(stepper.update)
     fixture.finalize()

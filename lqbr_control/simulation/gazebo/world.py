@@ -14,8 +14,10 @@ from lqbr_control.models.corrections import WEIGHTLESS
 from lqbr_control.models.robot import Robot
 
 WORLD = "lqbr"
-UNLIMITED = 1e16  # the drive limits the effort, and nothing limits the speed
-MIN_MASS, MIN_MOMENT = 1e-5, 1e-9  # Gazebo drops a lighter link, and all beyond it
+UNLIMITED = 1e16  # Our drive limits the effort, and nothing limits the speed.
+# Gazebo drops a lighter link, and all the links beyond it.
+MIN_MASS = 1e-5  # kg
+MIN_MOMENT = 1e-9  # kg m^2
 
 
 def joint_name(name: str) -> str:
@@ -28,8 +30,9 @@ def model_name(index: int) -> str:
 
 
 def rotor_damping(true: Any, step: float) -> np.ndarray:
-    """Gazebo has no rotor inertia J, but it damps implicitly: (M + dt D) a = u - D v - bias.
+    """Return the damping [N m s/rad] that stands in for each rotor's inertia J.
 
+    Gazebo has no rotor inertia, but it damps implicitly: (M + dt D) a = u - D v - bias.
     So damping of J / dt, with an effort of J v / dt to cancel its drag, is exactly that inertia.
     Gazebo's friction impulses do not see it, so the server applies such a joint's friction.
     """
@@ -37,35 +40,39 @@ def rotor_damping(true: Any, step: float) -> np.ndarray:
 
 
 def rotor_friction(true: Any) -> np.ndarray:
+    """Return the friction that the server applies itself, which is that of joints with a rotor."""
     return np.where(true.rotor_inertia > 0, true.friction, 0.0)
 
 
 def write_world(folder: Path, robot: Robot, variants: Sequence[Any], step: float) -> Path:
-    """One model for each set of true parameters: Gazebo cannot change a mass as it runs."""
+    """Write a world with one model for each set of true parameters, and return its file."""
     sdf = ET.Element("sdf", version="1.9")
     world = ET.SubElement(sdf, "world", name=WORLD)
-    _texts(world, gravity=words(robot.gravity))
+    _add_texts(world, gravity=words(robot.gravity))
     physics = ET.SubElement(world, "physics", name="lockstep", type="ignored")
-    _texts(physics, max_step_size=repr(step), real_time_factor="0")  # the plant sets the pace
+    _add_texts(physics, max_step_size=repr(step), real_time_factor="0")  # The plant sets the pace.
     for system, name in (("physics", "Physics"), ("scene-broadcaster", "SceneBroadcaster")):
         names = {"filename": f"gz-sim-{system}-system", "name": f"gz::sim::systems::{name}"}
         ET.SubElement(world, "plugin", names)
-    _texts(ET.SubElement(world, "light", name="sun", type="directional"), direction="0 0.5 -1")
+    _add_texts(ET.SubElement(world, "light", name="sun", type="directional"), direction="0 0.5 -1")
     for index, true in enumerate(variants):
         path = folder / f"{model_name(index)}.urdf"
         ET.ElementTree(_model(robot, true, step, drawn=index == 0)).write(path, "utf-8")
-        _texts(ET.SubElement(world, "include"), uri=str(path), name=model_name(index))
+        _add_texts(ET.SubElement(world, "include"), uri=str(path), name=model_name(index))
     ET.ElementTree(sdf).write(folder / "world.sdf", "utf-8")
     return folder / "world.sdf"
 
 
 def _model(robot: Robot, true: Any, step: float, drawn: bool) -> ET.Element:
-    model, corrections = ET.fromstring(robot.description), robot.corrections
+    """Return the URDF of the robot with these true parameters, fixed to the world."""
+    model = ET.fromstring(robot.description)
+    corrections = robot.corrections
     if drawn:
         _add_shapes(model)
-    scales = dict(zip(corrections.links, true.link_mass if corrections.links else (), strict=True))
+    scales = dict(zip(corrections.links, true.link_mass, strict=True)) if corrections.links else {}
     for link in model.findall("link"):
-        scale, inertial = scales.get(link.attrib["name"], 1.0), link.find("inertial")
+        scale = scales.get(link.attrib["name"], 1.0)
+        inertial = link.find("inertial")
         mass, inertia = (0.0, np.zeros((3, 3))) if inertial is None else link_inertia(link)
         _set_inertia(link, scale * mass, scale * inertia)
         link.set("name", f"{link.attrib['name']}_link")
@@ -76,18 +83,18 @@ def _model(robot: Robot, true: Any, step: float, drawn: bool) -> ET.Element:
         for end in (*joint.findall("parent"), *joint.findall("child")):
             end.set("link", f"{end.attrib['link']}_link")
     ET.SubElement(model, "link", name="world")
-    _fix(model, "world", f"{next(iter(robot.tree.frames))}_link", np.zeros(3))
+    _add_fixed_joint(model, "world", f"{next(iter(robot.tree.frames))}_link", np.zeros(3))
     if corrections.payload_frame and (mass := true.payload_mass.item()) > WEIGHTLESS:
         _set_inertia(ET.SubElement(model, "link", name="payload"), mass, np.zeros((3, 3)))
         centre = corrections.payload_centre + true.payload_offset / mass
-        _fix(model, f"{corrections.payload_frame}_link", "payload", centre)
+        _add_fixed_joint(model, f"{corrections.payload_frame}_link", "payload", centre)
     return model
 
 
 def _set_inertia(link: ET.Element, mass: float, inertia: np.ndarray) -> None:
-    least, middle, most = np.linalg.eigvalsh(inertia)
+    smallest, middle, largest = np.linalg.eigvalsh(inertia)
     # Gazebo refuses moments that break the triangle inequality, even by rounding.
-    inertia = inertia + (max(most - middle - least, 0.0) + MIN_MOMENT) * np.eye(3)
+    inertia = inertia + (max(largest - middle - smallest, 0.0) + MIN_MOMENT) * np.eye(3)
     inertial = _child(link, "inertial")
     _child(inertial, "mass").set("value", repr(float(max(mass, MIN_MASS))))
     moments = words(inertia[np.triu_indices(3)]).split()
@@ -96,8 +103,9 @@ def _set_inertia(link: ET.Element, mass: float, inertia: np.ndarray) -> None:
 
 def _set_dynamics(joint: ET.Element, robot: Robot, true: Any, step: float) -> None:
     index = robot.joint_names.index(joint.attrib["name"])
-    limit = {"effort": UNLIMITED, "velocity": UNLIMITED}
-    limit |= {
+    limit = {
+        "effort": UNLIMITED,
+        "velocity": UNLIMITED,
         "lower": max(robot.lower[index], -UNLIMITED),
         "upper": min(robot.upper[index], UNLIMITED),
     }
@@ -109,7 +117,7 @@ def _set_dynamics(joint: ET.Element, robot: Robot, true: Any, step: float) -> No
         _child(joint, tag).attrib.update({key: repr(float(x)) for key, x in values.items()})
 
 
-def _fix(model: ET.Element, parent: str, child: str, position: np.ndarray) -> None:
+def _add_fixed_joint(model: ET.Element, parent: str, child: str, position: np.ndarray) -> None:
     joint = ET.SubElement(model, "joint", name=f"{child}_mount", type="fixed")
     ET.SubElement(joint, "parent", link=parent)
     ET.SubElement(joint, "child", link=child)
@@ -117,7 +125,7 @@ def _fix(model: ET.Element, parent: str, child: str, position: np.ndarray) -> No
 
 
 def _add_shapes(model: ET.Element) -> None:
-    """A rod from each link to its children, or else through its centre, so no meshes are needed."""
+    """Draw each link as rods to its children, or through its centre, so no meshes are needed."""
     for link in model.findall("link"):
         joints = [
             joint
@@ -130,9 +138,9 @@ def _add_shapes(model: ET.Element) -> None:
             if length := float(np.linalg.norm(end)):
                 rod = _add_shape(link, "cylinder", "0.35 0.55 0.85 1", radius="0.025")
                 _child(_child(rod, "geometry"), "cylinder").set("length", repr(length))
-                turn = pin.Quaternion.FromTwoVectors(np.array([0.0, 0.0, 1.0]), end).matrix()
+                rotation = pin.Quaternion.FromTwoVectors(np.array([0.0, 0.0, 1.0]), end).matrix()
                 ET.SubElement(
-                    rod, "origin", xyz=words(end / 2), rpy=words(pin.rpy.matrixToRpy(turn))
+                    rod, "origin", xyz=words(end / 2), rpy=words(pin.rpy.matrixToRpy(rotation))
                 )
 
 
@@ -148,6 +156,6 @@ def _child(parent: ET.Element, tag: str) -> ET.Element:
     return ET.SubElement(parent, tag) if found is None else found
 
 
-def _texts(parent: ET.Element, **texts: str) -> None:
+def _add_texts(parent: ET.Element, **texts: str) -> None:
     for tag, text in texts.items():
         ET.SubElement(parent, tag).text = text
