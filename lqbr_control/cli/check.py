@@ -6,6 +6,9 @@ import textwrap
 from lqbr_control.cli import common
 from lqbr_control.cli.result import CommandResult
 
+LEVELS = ["error", "warning", "ok"]  # in the order in which they are printed
+LINE_WIDTH = 100
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_config_arguments(parser)
@@ -15,15 +18,22 @@ def run(arguments: argparse.Namespace) -> CommandResult:
     config, robot = common.load(arguments.config, arguments.set)
     from lqbr_control.workflows.checks.survey import survey
 
-    order = ["error", "warning", "ok"]
-    findings = sorted(survey(robot, config), key=lambda finding: order.index(finding.level))
-    errors, warnings = (sum(f.level == level for f in findings) for level in order[:2])
+    findings = sorted(survey(robot, config), key=lambda finding: LEVELS.index(finding.level))
+    errors = sum(finding.level == "error" for finding in findings)
+    warnings = sum(finding.level == "warning" for finding in findings)
     lines = [
         textwrap.fill(
-            f.message, 100, initial_indent=f"{f.level:9}{f.topic:10}", subsequent_indent=19 * " "
+            finding.message,
+            LINE_WIDTH,
+            initial_indent=f"{finding.level:9}{finding.topic:10}",
+            subsequent_indent=19 * " ",
         )
-        for f in findings
+        for finding in findings
     ]
     lines.append(f"Errors: {errors}. Warnings: {warnings}.")
-    values = {"errors": errors, "warnings": warnings, "findings": [f._asdict() for f in findings]}
+    values = {
+        "errors": errors,
+        "warnings": warnings,
+        "findings": [finding._asdict() for finding in findings],
+    }
     return CommandResult(values, "\n".join(lines), ok=not errors)

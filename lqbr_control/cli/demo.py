@@ -1,4 +1,4 @@
-"""Run the real nodes over DDS against a simulated robot."""
+"""Run the ROS 2 nodes in real time on a simulated robot, cut off from any other ROS system."""
 
 import argparse
 import importlib.util
@@ -14,14 +14,19 @@ from lqbr_control.errors import ConfigError
 if TYPE_CHECKING:
     from lqbr_control.models.robot import Robot
 
-PATIENCE = 60.0  # s without a word from any node, or a step of the robot
-COMPILE_PATIENCE = 1800.0
+TIMEOUT = 60.0  # s without output from any node, or a step of the robot
+COMPILE_TIMEOUT = 1800.0  # s, after a node has said that it is compiling
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_config_arguments(parser, default="cartpole")
     parser.add_argument("--view", action="store_true", help="open a 3D window")
-    parser.add_argument("--simulator", choices=["mujoco", "gazebo"], default="mujoco")
+    parser.add_argument(
+        "--simulator",
+        choices=["mujoco", "gazebo"],
+        default="mujoco",
+        help="what simulates the robot (default: mujoco)",
+    )
 
 
 def run(arguments: argparse.Namespace) -> CommandResult:
@@ -32,6 +37,7 @@ def run(arguments: argparse.Namespace) -> CommandResult:
     from lqbr_control.simulation.judge import Verdict
 
     config, robot = common.load(arguments.config, arguments.set)
+    common.warn_of_unused_speed(arguments.set)
     if importlib.util.find_spec("rclpy") is None:
         raise ConfigError(
             "The nodes need rclpy: source a ROS 2 install, or add this package's `ros` extra. "
@@ -45,7 +51,7 @@ def run(arguments: argparse.Namespace) -> CommandResult:
         simulator=arguments.simulator,
         namespace=supervisor.private_namespace(),
         overrides=arguments.set,
-        plant_options=["--report"] + ["--view"] * arguments.view,
+        plant_options=["--report", "--view"] if arguments.view else ["--report"],
     )
     with supervisor.running(system) as events:
         outcome = _follow(events, robot, config.simulation.duration)
@@ -60,32 +66,32 @@ def _follow(events: queue.Queue, robot: "Robot", duration: float) -> dict[str, A
 
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     last_lines: dict[str, str] = {}
-    deadline, shown = time.monotonic() + PATIENCE, -1
+    deadline = time.monotonic() + TIMEOUT
+    second_shown = -1  # Without a terminal to redraw, the status is printed once per second.
     with console.status("Starting the nodes") as spinner:
         while time.monotonic() < deadline:
             try:
                 name, event = events.get(timeout=1.0)
             except queue.Empty:
                 continue
-            if event == 2:
+            if event == 2:  # The node refused its input, and its last line says why.
                 raise ConfigError(last_lines.get(name, name).split("]: ")[-1])
             if isinstance(event, int):
                 return f"{name} ended early, with exit code {event}."
-            if not event.startswith('{"time"'):
+            if not event.startswith('{"time"'):  # It is a line of a log, not the plant's status.
                 last_lines[name] = event
                 console.print(event, style="dim")
-                deadline = time.monotonic() + (
-                    COMPILE_PATIENCE if "Compiling" in event else PATIENCE
-                )
+                deadline = time.monotonic() + (COMPILE_TIMEOUT if "Compiling" in event else TIMEOUT)
                 continue
             status = json.loads(event)
             if "verdict" in status:
                 return status["verdict"]
             if status["time"]:
-                deadline, line = time.monotonic() + PATIENCE, _status_line(status, robot, duration)
+                deadline = time.monotonic() + TIMEOUT
+                line = _status_line(status, robot, duration)
                 spinner.update(line)
-                if not console.is_terminal and int(status["time"]) > shown:
-                    shown = int(status["time"])
+                if not console.is_terminal and int(status["time"]) > second_shown:
+                    second_shown = int(status["time"])
                     console.print(line)
     return "The controller was never armed, or the simulation hung."
 

@@ -15,17 +15,23 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "plant", help="a .json, .mat or .npz file with A, B, Q, R and, if wanted, C; or a CONFIG"
+        "plant",
+        help="a .json, .mat or .npz file with A, B, Q, R and optionally C, or a robot's "
+        "configuration",
     )
     parser.add_argument(
         "--dt",
         type=float,
-        help="the period of discrete A and B, in seconds (it does not discretize)",
+        help="the period in seconds of an A and B that are already discrete, or a robot's mpc.dt",
     )
-    parser.add_argument("--order", type=int, help="states of a dynamic compensator (default: none)")
-    parser.add_argument("--restarts", type=int, help="random starts (default: up to 32, by size)")
-    parser.add_argument("--seed", type=int, default=0, help="seed of the random starts")
-    parser.add_argument("-o", "--output", metavar="FILE", help="save a CONFIG's policy")
+    parser.add_argument(
+        "--order", type=int, help="the number of states of a dynamic compensator (default: 0)"
+    )
+    parser.add_argument(
+        "--restarts", type=int, help="the number of random starts (default: up to 32, by size)"
+    )
+    parser.add_argument("--seed", type=int, default=0, help="the seed of the random starts")
+    parser.add_argument("-o", "--output", metavar="FILE", help="save a robot's policy")
     common.add_overrides(parser)
     common.add_report_option(parser)
 
@@ -33,9 +39,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> CommandResult:
     if Path(arguments.plant).suffix.lower() in ("", ".yaml", ".yml"):
         return _for_robot(arguments)
+    return _for_matrices(arguments)
+
+
+def _for_matrices(arguments: argparse.Namespace) -> CommandResult:
     if arguments.output or arguments.set:
         raise ConfigError("--output and --set are for a robot's configuration, not for matrices.")
-    # Imported here so that `lqbr --help` does not wait for Numba.
     from lqbr_control.linear import lqbr
     from lqbr_control.linear.files import read_problem
     from lqbr_control.linear.restarts import usual_restarts
@@ -65,7 +74,9 @@ def _for_robot(arguments: argparse.Namespace) -> CommandResult:
     from lqbr_control.policies.storage import save_policy
     from lqbr_control.workflows.offline import Offline
 
-    overrides = arguments.set + [f"mpc.dt={arguments.dt}"] * (arguments.dt is not None)
+    overrides = list(arguments.set)
+    if arguments.dt is not None:
+        overrides.append(f"mpc.dt={arguments.dt}")
     if arguments.order:
         overrides += ["policy.structure=dynamic", f"policy.memory={arguments.order}"]
     config, robot = common.load(arguments.plant, overrides)
@@ -82,7 +93,7 @@ def _for_robot(arguments: argparse.Namespace) -> CommandResult:
 
 
 def report(design: "LinearDesign", notes: list[str]) -> CommandResult:
-    """Every figure of a design, with these notes before its own. An unlimited margin is null."""
+    """Return a design's figures, with these notes before its own. An unlimited margin is null."""
     import numpy as np
 
     def finite(value: float) -> float | None:
@@ -91,7 +102,9 @@ def report(design: "LinearDesign", notes: list[str]) -> CommandResult:
     def table(array: np.ndarray) -> str:
         return np.array2string(array, precision=6, max_line_width=100, threshold=array.size)
 
-    margins, notes = design.margins, [*notes, *design.notes]
+    notes = [*notes, *design.notes]
+    margins = design.margins
+    min_gain, max_gain = margins.gain
     time = "discrete" if design.dt else "continuous"
     values = {
         "K": design.K,
@@ -112,7 +125,7 @@ def report(design: "LinearDesign", notes: list[str]) -> CommandResult:
     lines = [
         f"status   {design.status!s} after {design.iterations} steps, in {time} time",
         f"cost     {design.cost:.8g}, {design.loss:.2%} above full-state LQR",
-        f"margins  gain x{margins.gain[0]:.3g} to x{margins.gain[1]:.3g}, "
+        f"margins  gain x{min_gain:.3g} to x{max_gain:.3g}, "
         f"phase {margins.phase:.3g} degrees, "
         f"delay {margins.delay:.3g} {'steps' if design.dt is True else 's'}",
         f"K, for u = -K y\n{table(design.K)}",

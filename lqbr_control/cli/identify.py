@@ -1,4 +1,4 @@
-"""Fit the uncertain parameters to a ROS 2 bag or a recorded run, and print configuration."""
+"""Fit the uncertain parameters to a ROS 2 bag or a recording, and print the new configuration."""
 
 import argparse
 from pathlib import Path
@@ -21,11 +21,12 @@ def run(arguments: argparse.Namespace) -> CommandResult:
 
     samples, source = read_samples(Path(arguments.recording), config, robot)
     found = fit(robot, config, samples)
-    names, (before, after) = found.uncertainty.names, found.unexplained
-    settings = {f"robot.{k}": v for k, v in found.uncertainty.settings(found.theta).items()}
+    before, after = found.unexplained
+    fitted = found.uncertainty.settings(found.theta)
+    settings = {f"robot.{key}": value for key, value in fitted.items()}
     values = {
         "settings": settings,
-        "deviations": dict(zip(names, found.deviation, strict=True)),
+        "deviations": dict(zip(found.uncertainty.names, found.deviation, strict=True)),
         "undetermined": found.undetermined,
         "at_a_bound": found.at_a_bound,
         "windows": found.windows,
@@ -40,8 +41,7 @@ def run(arguments: argparse.Namespace) -> CommandResult:
         notes.append(f"The data cannot determine {', '.join(found.undetermined)}.")
         notes.append("Those keep their values: move every joint both ways, at several speeds.")
     if found.at_a_bound:
-        notes.append(
-            f"At an end of its range, so perhaps beyond it: {', '.join(found.at_a_bound)}."
-        )
+        names = ", ".join(found.at_a_bound)
+        notes.append(f"These are at an end of their ranges, so they may lie beyond: {names}.")
     comments = "".join(f"# {note}\n" for note in notes)
     return CommandResult(values, comments + dump_config(schema.changed(config, settings)).rstrip())

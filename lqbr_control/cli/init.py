@@ -13,7 +13,7 @@ HEADING = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("urdf", metavar="URDF", help="a URDF or xacro file, or package://...")
-    parser.add_argument("xacro", metavar="NAME:=VALUE", nargs="*", help="xacro arguments")
+    parser.add_argument("xacro", metavar="NAME:=VALUE", nargs="*", help="arguments for xacro")
     for option, verb in (("--joints", "model"), ("--actuated", "drive")):
         parser.add_argument(
             option,

@@ -29,13 +29,13 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit 0 on success, 1 if the run missed its aim, and 2 on bad input."""
+    """Exit 0 on success, 1 if the command ran but its result is a failure, and 2 on bad input."""
     arguments = _parser().parse_args(argv)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads only slow small matrices
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads only slow small matrices.
     logging.basicConfig(format="%(message)s")
     logging.getLogger("lqbr_control").setLevel(logging.INFO)
     try:
-        with contextlib.redirect_stdout(sys.stderr):
+        with contextlib.redirect_stdout(sys.stderr):  # Only the result goes to standard output.
             result = COMMANDS[arguments.command].run(arguments)
     except LqbrError as error:
         print(f"lqbr {arguments.command}: {error}", file=sys.stderr)
@@ -47,21 +47,37 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0 if result.ok else 1
 
 
+class _PrintVersion(argparse.Action):
+    """Looks the version up only when it is asked for, which argparse's own action cannot."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib import metadata
+
+        try:
+            print(f"lqbr {metadata.version('lqbr_control')}")
+        except metadata.PackageNotFoundError:
+            parser.exit(2, "lqbr: lqbr_control is not installed, so it has no version.\n")
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="lqbr", description="Feedback-policy optimization for robots."
+        prog="lqbr",
+        description="Feedback-policy optimization and model predictive control for robots.",
+        epilog="`lqbr COMMAND --help` lists a command's options.",
     )
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in COMMANDS.items():
         summary = str(module.__doc__).splitlines()[0]
         command = commands.add_parser(name, help=summary, description=summary)
         module.add_arguments(command)
-        command.add_argument("--json", action="store_true", help="print one JSON object")
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser
 
 
 def _plain(value: Any) -> Any:
-    """Strict JSON has no arrays of NumPy's, and no infinity or NaN: those become null."""
+    """Convert to strict JSON's types: arrays become lists, and infinity and NaN become null."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--report",
         metavar="FILE.html",
         type=common.page_path,
-        help="the page (default: beside the recording)",
+        help="where to write the page (default: beside the recording)",
     )
 
 

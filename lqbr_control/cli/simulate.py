@@ -1,4 +1,4 @@
-"""Run the controller against MuJoCo in lockstep, without ROS."""
+"""Run the controller on a robot simulated by MuJoCo, repeatably and without ROS."""
 
 import argparse
 import dataclasses
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from lqbr_control.cli import common
 from lqbr_control.cli.result import CommandResult
+from lqbr_control.errors import ConfigError
 
 if TYPE_CHECKING:
     from lqbr_control.workflows.lockstep import Lockstep
@@ -24,10 +25,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> CommandResult:
     config, robot = common.load(arguments.config, arguments.set)
+    common.warn_of_unused_speed(arguments.set)
     if arguments.trials is not None:
         from lqbr_control.cli.trials import report_trials
 
-        return report_trials(config, robot, arguments.trials, arguments.record or arguments.report)
+        if path := arguments.record or arguments.report:
+            raise ConfigError(
+                f"Trials cannot be saved as {path}: repeat the worst without --trials."
+            )
+        return report_trials(config, robot, arguments.trials)
     from lqbr_control.messages.recording import Recording
     from lqbr_control.workflows.lockstep import Lockstep
 

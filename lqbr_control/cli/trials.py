@@ -8,14 +8,11 @@ from lqbr_control.cli import common
 from lqbr_control.cli.result import CommandResult
 from lqbr_control.config.config import Config
 from lqbr_control.config.schema import plain
-from lqbr_control.errors import ConfigError
 from lqbr_control.models.robot import Robot
 from lqbr_control.workflows.trials import run_trials
 
 
-def report_trials(config: Config, robot: Robot, count: int, saving: str | None) -> CommandResult:
-    if saving:
-        raise ConfigError(f"Trials cannot be saved as {saving}: repeat the worst without --trials.")
+def report_trials(config: Config, robot: Robot, count: int) -> CommandResult:
     trials = []
     for trial in run_trials(robot, config, count):
         trials.append(trial)

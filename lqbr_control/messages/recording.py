@@ -92,6 +92,8 @@ class Recording:
 
 def _read_archive(path: str | Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Return the header, and the other entries by name."""
+    if Path(path).is_file() and not zipfile.is_zipfile(path):
+        raise ValueError("give a whole .npz file from `lqbr simulate --record`, or a fault dump")
     with zipfile.ZipFile(path) as packed:
         if sum(entry.file_size for entry in packed.infolist()) > MAX_BYTES:
             raise ValueError(f"it unpacks to over {MAX_BYTES // 10**9} GB")

@@ -9,7 +9,8 @@ from lqbr_control.config.config import Config
 from lqbr_control.models.limits import Limits
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot, per_joint
-from lqbr_control.reference.goals import Goals
+from lqbr_control.reference.configured_goal import configured_goal
+from lqbr_control.reference.tasks import tasks_of
 
 # A robot has settled once it has stayed this near its goal, and this slow, for this long.
 SETTLED_ANGLE = 0.02  # rad
@@ -30,6 +31,7 @@ class Verdict:
     faults: list[str]
     # Within simulation.tolerance for simulation.hold_time, with no fault and no end stop touched.
     succeeded: bool
+    reason: str  # a sentence on why it did not settle, or empty if it did
 
 
 class Judge:
@@ -40,24 +42,27 @@ class Judge:
 
     def __init__(self, robot: Robot, config: Config) -> None:
         self._robot = robot
-        goal, settings = config.goal, config.simulation
+        settings = config.simulation
         limits = Limits.of(robot, config.limits)
         start = settings.start_position(robot)
         limits.check_efforts_known(robot)
-        target = Goals(robot, goal.frame, limits).resolve(goal, start)
-        self.goal = start if target is None else target
+        self.goal = configured_goal(robot, config, start)
         self.error = self.goal - start
         self.faults: list[str] = []
 
-        # A goal for a frame is judged at that frame, and any other at the joints.
-        self._frame = goal.frame if goal.frame_position else ""
-        self._goal_pose = robot.frame_pose(self._frame, self.goal) if self._frame else None
-        self._judges_orientation = bool(goal.frame_orientation)
+        # Tasks that have goals are judged at their frames. Without any, the joints are judged.
+        self._goal_poses = [
+            (task, robot.frame_pose(task.frame, self.goal))
+            for task in tasks_of(config)
+            if task.has_goal
+        ]
         self._settled_error = np.where(robot.slides, SETTLED_DISTANCE, SETTLED_ANGLE)
         self._tolerance = per_joint("simulation.tolerance", settings.tolerance, robot.joint_names)
         self._hold_time = settings.hold_time
 
         self._time = 0.0
+        self._q = start
+        self._v = np.zeros(robot.nq)
         self._samples = 0
         self._sum_of_squares = 0.0
         self._calm_since: float | None = None
@@ -69,6 +74,7 @@ class Judge:
     def observe(self, time: float, q: np.ndarray, v: np.ndarray, effort: np.ndarray) -> None:
         self.error = nearest_turn(q, self.goal, self._robot.wraps) - self.goal
         self._time = time
+        self._q, self._v = q, v
         self._samples += 1
         self._sum_of_squares += float(self.error @ self.error)
         np.maximum(self._max_effort, np.abs(effort), out=self._max_effort)
@@ -76,34 +82,61 @@ class Judge:
         np.maximum(self._max_position, q, out=self._max_position)
         if not (np.abs(self.error) <= self._tolerance).all():
             self._last_out_of_tolerance = time
-        if not (np.abs(v).max() < SETTLED_SPEED and self._is_near_goal(q)):
+        if not np.abs(v).max() < SETTLED_SPEED or self._distance_from_goal():
             self._calm_since = None
         elif self._calm_since is None:
             self._calm_since = time
 
-    def _is_near_goal(self, q: np.ndarray) -> bool:
-        if self._goal_pose is None:
-            return bool((np.abs(self.error) < self._settled_error).all())
-        goal_position, goal_rotation = self._goal_pose
-        position, rotation = self._robot.frame_pose(self._frame, q)
-        is_near = bool(np.linalg.norm(position - goal_position) < SETTLED_DISTANCE)
-        if not self._judges_orientation:
-            return is_near
-        # For a small angle between two rotations, their Frobenius distance is sqrt(2) times it.
-        angle = float(np.linalg.norm(rotation - goal_rotation)) / math.sqrt(2)
-        return is_near and angle < SETTLED_ANGLE
+    def _distance_from_goal(self) -> str:
+        """Say what is too far from its goal, and by how much. It is empty if nothing is."""
+        if not self._goal_poses:
+            if (np.abs(self.error) < self._settled_error).all():
+                return ""
+            joint = int(np.argmax(np.abs(self.error) / self._settled_error))
+            name, distance = self._robot.joint_names[joint], abs(self.error[joint])
+            return f"{name} is {distance:.3g} {self._unit(joint)} from its goal"
+        for task, (goal_position, goal_rotation) in self._goal_poses:
+            position, rotation = self._robot.frame_pose(task.frame, self._q)
+            distance = np.linalg.norm(position - goal_position)
+            if task.position and not distance < SETTLED_DISTANCE:
+                return f"{task.frame} is {distance:.3g} m from its goal"
+            # The Frobenius distance between two rotations is sqrt(8) sin(angle / 2).
+            half_sine = np.linalg.norm(rotation - goal_rotation) / math.sqrt(8)
+            angle = 2 * math.asin(min(half_sine, 1.0))
+            if task.orientation and not angle < SETTLED_ANGLE:
+                return f"{task.frame} is turned {angle:.3g} rad from its goal"
+        return ""
+
+    def _unit(self, joint: int) -> str:
+        return "m" if self._robot.slides[joint] else "rad"
+
+    def _why_unsettled(self) -> str:
+        if self.faults:
+            return "There was a fault."
+        if self._calm_since is not None:
+            return (
+                f"It arrived at {self._calm_since:.2f} s, but must then rest for "
+                f"{SETTLED_TIME:g} s: raise simulation.duration."
+            )
+        if distance := self._distance_from_goal():
+            return f"At the end, {distance}."
+        joint = int(np.argmax(np.abs(self._v)))
+        name, speed = self._robot.joint_names[joint], abs(self._v[joint])
+        return f"At the end, {name} still moves at {speed:.3g} {self._unit(joint)}/s."
 
     def verdict(self) -> Verdict:
         robot, since = self._robot, self._calm_since
         calm = since is not None and self._time - since >= SETTLED_TIME - 1e-9
         within_stops = (robot.lower <= self._min_position) & (self._max_position <= robot.upper)
         held = self._time - self._last_out_of_tolerance >= max(self._hold_time - 1e-9, 1e-9)
+        settled = calm and not self.faults
         return Verdict(
-            settled=calm and not self.faults,
+            settled=settled,
             settling_time=since,
             final_position=self.goal + self.error,
             rms_error=math.sqrt(self._sum_of_squares / max(self._samples * robot.nq, 1)),
             max_effort=self._max_effort.copy(),
             faults=list(self.faults),
             succeeded=bool(held and within_stops.all() and not self.faults),
+            reason="" if settled else self._why_unsettled(),
         )

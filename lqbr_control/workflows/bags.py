@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import casadi as ca
 import numpy as np
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
@@ -14,6 +13,7 @@ from lqbr_control.errors import ConfigError, LqbrError
 from lqbr_control.messages.recording import Recording
 from lqbr_control.messages.report import COMMANDING
 from lqbr_control.models.robot import Robot
+from lqbr_control.models.statics import Statics
 
 MAX_MESSAGES = 5_000_000
 JOINT_STATE = "sensor_msgs/msg/JointState"
@@ -73,7 +73,8 @@ def _from_bag(reader: AnyReader, config: Config, robot: Robot) -> tuple[np.ndarr
     if all(len(joint.arrivals) for joint in commands):
         efforts = np.column_stack([_command_after_each(states, joint) for joint in commands])
         if config.robot.adds_gravity:
-            efforts += _drive_gravity(robot, config, states.positions)
+            with_payload = bool(config.robot.adds_payload)
+            efforts += Statics(robot).drive_gravity(states.positions, with_payload)
         efforts = efforts.clip(-robot.effort_limit, robot.effort_limit)
         source = f"the commands on {topic}"
     elif np.nan_to_num(states.efforts).any():
@@ -162,9 +163,3 @@ def _by_name(names: Sequence[str], values: Sequence[float], wanted: list[str]) -
     """Return the values of the wanted joints in their order, with NaN for any that is absent."""
     value_of = dict(zip(names, values, strict=False))
     return [value_of.get(name, np.nan) for name in wanted]
-
-
-def _drive_gravity(robot: Robot, config: Config, positions: np.ndarray) -> np.ndarray:
-    q = robot.dynamics.q
-    added = robot.dynamics.drive_gravity(q, bool(config.robot.adds_payload))
-    return ca.Function("drive_gravity", [q], [added])(positions.T).full().T

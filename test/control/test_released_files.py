@@ -12,13 +12,22 @@ from lqbr_control.messages.recording import Recording
 from lqbr_control.messages.report import Mode
 from lqbr_control.workflows.lockstep import Lockstep
 
+CONFIGURATIONS = ["pendulum", "cartpole", "cartpole_uncertain", "arm_payload"]
+POLICIES = ["cartpole_linear", "cartpole_dynamic", "pendulum_local"]
 
-@pytest.mark.parametrize("name", ["pendulum", "cartpole", "cartpole_uncertain", "arm_payload"])
+
+def test_no_released_file_is_left_out(released):
+    files = {f"{name}.yaml" for name in CONFIGURATIONS} | {f"{name}.json" for name in POLICIES}
+    files |= {"cartpole_run.npz", "arm.urdf", "cartpole.urdf", "pendulum.urdf"}
+    assert {path.name for path in released.iterdir()} == files
+
+
+@pytest.mark.parametrize("name", CONFIGURATIONS)
 def test_a_configuration_reaches_its_goal(released, name):
     assert Lockstep(*configured(str(released / f"{name}.yaml"), {})).run().succeeded
 
 
-@pytest.mark.parametrize("name", ["cartpole_linear", "cartpole_dynamic", "pendulum_local"])
+@pytest.mark.parametrize("name", POLICIES)
 def test_a_saved_policy_runs(released, name):
     robot = name.split("_")[0]
     values = {"policy.file": str(released / f"{name}.json")}
@@ -34,9 +43,10 @@ FORMAT_1 = {
     "truth": {"time": [0], "position": [1, 2], "velocity": [3, 4], "effort": [5]},
     "solves": {"time": [0], "status": [1], "iterations": [2], "cost": [3], "seconds": [4]},
     "plans": {"time": [0], "position": [1, 2], "velocity": [3, 4], "damping": [5, 6]}
-    | {"friction": [7, 8], "actuator_gain": [9], "disturbance": [10, 11], "loop_delay": [12]},
+    | {"friction": [7, 8], "actuator_gain": [9], "disturbance": [10, 11], "loop_delay": [12]}
+    | {"link_mass": [13, 14]},
 }
-LINKS_AND_PAYLOAD = {"link_mass": [13, 14], "payload_mass": [15], "payload_offset": [16, 17, 18]}
+PAYLOAD = {"payload_mass": [15], "payload_offset": [16, 17, 18]}
 
 
 def assert_fields(track, columns, rows):
@@ -62,6 +72,9 @@ def test_a_recording_keeps_every_number_and_makes_a_page(released, tmp_path):
         for name, track in recording.tracks.items():
             assert_fields(track, FORMAT_1[name], stored[name])
             np.testing.assert_array_equal(again.tracks[name].rows, track.rows)
+    plans = recording.tracks["plans"]  # By its end, the run had learned the simulated robot.
+    assert plans["link_mass"][-1] == pytest.approx([1.3, 0.7], abs=0.05)
+    assert plans["loop_delay"][-1] == pytest.approx([0.025], abs=0.001)
     assert main(["report", str(path), "-o", str(tmp_path / "run.html")]) == 0
 
 
@@ -85,12 +98,11 @@ def test_a_fault_dump_gains_what_the_reports_have_gained(released, tmp_path):
 
 def test_recorded_plans_keep_their_masses_and_gain_the_configured_rotors(released, tmp_path):
     plans = np.random.default_rng(0).random((3, 19))
-    settings = {"robot.links": ["cart", "pole"], "robot.payload_frame": "pole"}
-    settings["robot.rotor_inertia"] = [0.3, 0.01]
+    settings = {"robot.payload_frame": "pole", "robot.rotor_inertia": [0.3, 0.01]}
     path = tmp_path / "run.npz"
     write_format_1(released, path, settings, [], reports=np.zeros((1, 14)), plans=plans)
     track = Recording.load(path).tracks["plans"]
-    assert_fields(track, FORMAT_1["plans"] | LINKS_AND_PAYLOAD, plans)
+    assert_fields(track, FORMAT_1["plans"] | PAYLOAD, plans)
     assert track["rotor_inertia"].tolist() == 3 * [[0.3, 0.01]]
 
 

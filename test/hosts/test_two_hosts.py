@@ -62,7 +62,8 @@ def test_the_arm_tracks_across_a_bad_link_and_survives_a_partition(network, tmp_
         system.go_to(start)
         system.wait(lambda: np.abs(system.position - start).max() < 0.005)
 
-        positions, velocities = (np.array([s[i] for s in system.states]) for i in (1, 2))
+        positions = np.array([state.position for state in system.states])
+        velocities = np.array([state.velocity for state in system.states])
         assert ((robot.lower < positions) & (positions < robot.upper)).all()
         assert (np.abs(velocities) < robot.velocity_limit).all()
     assert apart < 0.005

@@ -66,7 +66,7 @@ def lose(system, name, how):
         system.wait(lambda: system.mode is Mode.HOLDING)
         began = system.last_commanded - system.config.mpc.lifetime - 1 / system.config.mpc.rate
     else:
-        taken = system.wait(lambda: system.takeovers)[0][0]
+        taken = system.wait(lambda: system.takeovers)[0].time
         system.wait(lambda: system.time > taken + 0.02)  # the last reports are in by then
         began = system.last_commanded
         takeover = taken - began

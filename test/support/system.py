@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -19,13 +20,19 @@ from std_msgs.msg import Float64MultiArray, String
 from std_srvs.srv import Trigger
 
 from lqbr_control.config.files import dump_config
-from lqbr_control.messages.report import Mode
+from lqbr_control.messages.report import Mode, Report
 from lqbr_control.ros.common import dds, topics
 from lqbr_control.ros.launching import supervisor
 from lqbr_control.ros.launching.processes import SIMULATED_CLOCK, Process, processes
 
 EVERYTHING = QoSProfile(depth=2000, reliability=ReliabilityPolicy.BEST_EFFORT)
 GIVE_UP = 90.0  # s; only so that a hang ends
+
+
+class State(NamedTuple):
+    time: float
+    position: list
+    velocity: list
 
 
 class System:
@@ -58,14 +65,15 @@ class System:
             )
         node.declare_parameter("joints", joint_order or robot.actuated_names)
         self.states, self.faults, self.diagnostics, self.takeovers = [], [], {}, []
-        self.report, self.last_commanded = None, 0.0
+        self.mode, self.last_commanded = None, 0.0
+        self._report = Report(robot)
         node.create_subscription(JointState, "joint_states", self._on_state, EVERYTHING)
         node.create_subscription(
             String, topics.FAULTS, lambda m: self.faults.append(m.data), topics.HISTORY
         )
         node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
         self.listen(topics.REPORT, self._on_report)
-        self.listen(topics.TAKEOVER + topics.identity(robot, config), self.takeovers.append)
+        self.listen(topics.TAKEOVER + topics.identity(robot, config), self._on_takeover)
         self._executor, self._done = EventsExecutor(context=self._context), threading.Event()
         self._executor.add_node(node)
         self._thread = threading.Thread(target=self._spin)
@@ -91,14 +99,19 @@ class System:
             self._executor.spin_until_future_complete(never, timeout_sec=0.1)
 
     def _on_state(self, message):
-        self.states.append(
-            (topics.seconds(message.header.stamp), message.position, message.velocity)
-        )
+        stamp = topics.seconds(message.header.stamp)
+        self.states.append(State(stamp, message.position, message.velocity))
 
     def _on_report(self, numbers):
-        self.report = numbers
-        if self.mode is Mode.ACTIVE:
-            self.last_commanded = numbers[0]
+        if self._report.load(numbers):
+            self.mode = self._report.mode
+            if self.mode is Mode.ACTIVE:
+                self.last_commanded = self._report.time
+
+    def _on_takeover(self, numbers):
+        report = Report(self.robot)
+        if report.load(numbers):
+            self.takeovers.append(report)
 
     def _on_diagnostics(self, message):
         for status in message.status:
@@ -120,19 +133,15 @@ class System:
 
     @property
     def time(self):
-        return self.wait(lambda: self.states)[-1][0]
+        return self.wait(lambda: self.states)[-1].time
 
     @property
     def position(self):
-        return np.array(self.wait(lambda: self.states)[-1][1])
+        return np.array(self.wait(lambda: self.states)[-1].position)
 
     @property
     def velocity(self):
-        return np.array(self.wait(lambda: self.states)[-1][2])
-
-    @property
-    def mode(self):
-        return None if self.report is None else Mode(int(self.report[1]))
+        return np.array(self.wait(lambda: self.states)[-1].velocity)
 
     def positions_since(self, time):
         return np.array([position for stamp, position, _ in self.states if stamp >= time])

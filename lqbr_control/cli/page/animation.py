@@ -3,6 +3,7 @@
 import json
 import xml.etree.ElementTree as ET
 from html import escape
+from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
@@ -11,18 +12,33 @@ from lqbr_control.description.urdf_rules import link_name
 from lqbr_control.description.xml_tree import numbers, read_xml
 from lqbr_control.models.robot import Robot
 
-FRAME_RATE, MAX_FRAMES = 60, 900
+FRAME_RATE = 60  # Hz
+MAX_FRAMES = 900
+FLAT = 1e-3  # m: a robot that moves less than this along an axis is planar
+
+
+class _Bone(NamedTuple):
+    start: int  # the index of a point
+    end: int
+    kind: str  # "link", "base" or "slide"
+
+
+class _Joint(NamedTuple):
+    point: int
+    driven: bool
 
 
 def animation(robot: Robot, times: np.ndarray, q: np.ndarray, goal: np.ndarray | None) -> str:
-    """`q` has a row for each of `times`. The goal, if any, is drawn as a ghost."""
+    """Return a player as HTML. `q` has a row for each of `times`, and `goal` is drawn faintly."""
     points, bones, joints = _skeleton(robot, read_xml(robot.description))
     locate = ca.Function("skeleton", [robot.dynamics.q], [ca.densify(ca.vertcat(*points))])
     count = int(np.clip(FRAME_RATE * (times[-1] - times[0]), 2, MAX_FRAMES))
     rows = np.searchsorted(times, np.linspace(times[0], times[-1], count)).clip(0, len(q) - 1)
     frames = np.nan_to_num(locate(q[rows].T).full().T)
-    travel = np.linalg.norm(np.diff(frames.reshape(count, -1, 3), axis=0), axis=2).sum(axis=0)
-    travel[[start for start, _, _ in bones]] = -1  # only an end leaves a trace
+    paths = frames.reshape(count, len(points), 3)
+    # Of the points at which no bone starts, the one that travels furthest leaves a trace.
+    travel = np.linalg.norm(np.diff(paths, axis=0), axis=2).sum(axis=0)
+    travel[[bone.start for bone in bones]] = -1
     data = {
         "start": times[0],
         "end": times[-1],
@@ -31,8 +47,7 @@ def animation(robot: Robot, times: np.ndarray, q: np.ndarray, goal: np.ndarray |
         "bones": bones,
         "joints": joints,
         "traced": int(travel.argmax()),
-        # A planar robot is seen from the side.
-        "flat": (np.ptp(frames.reshape(count, -1, 3), axis=0).max(axis=0) < 1e-3).tolist(),
+        "flat": (np.ptp(paths, axis=0).max(axis=0) < FLAT).tolist(),  # along x, y and z
     }
     return (
         f'<figure class="player" data-motion="{escape(json.dumps(data, separators=(",", ":")))}">'
@@ -43,34 +58,40 @@ def animation(robot: Robot, times: np.ndarray, q: np.ndarray, goal: np.ndarray |
     )
 
 
-def _skeleton(robot: Robot, element: ET.Element) -> tuple[list[ca.SX], list, list]:
-    """Points; bones as (point, point, kind); and joints as (point, whether it is driven)."""
-    links = {link.attrib["name"]: link for link in element.findall("link")}
-    place = {name: index for index, name in enumerate(links)}
+def _skeleton(robot: Robot, urdf: ET.Element) -> tuple[list[ca.SX], list[_Bone], list[_Joint]]:
+    """Return points as functions of q, and the bones and joints that are drawn on them."""
+    links = {link.attrib["name"]: link for link in urdf.findall("link")}
+    origin_of = {name: index for index, name in enumerate(links)}
     poses = {name: robot.tree.pose(name, robot.dynamics.q) for name in links}
     points = [pose.position for pose in poses.values()]
-    bones, joints, extended = list[tuple[int, int, str]](), [], set()
+    bones, joints = [], []
+    drawn = set()  # the links that have a bone of some length
 
-    def point_of(link: str, offset: np.ndarray) -> ca.SX:
-        return poses[link].position + poses[link].rotation @ ca.DM(offset)
+    def add_point(link: str, offset: np.ndarray) -> int:
+        points.append(poses[link].position + poses[link].rotation @ ca.DM(offset))
+        return len(points) - 1
 
-    for joint in element.findall("joint"):
+    def moves(link: str) -> bool:
+        body, _ = robot.tree.frames[link]
+        return body >= 0
+
+    for joint in urdf.findall("joint"):
         parent, child = link_name(joint, "parent"), link_name(joint, "child")
-        kind = "link" if robot.tree.frames[parent][0] >= 0 else "base"
+        kind = "link" if moves(parent) else "base"
         offset = numbers(joint, "origin", "xyz", [0, 0, 0])
         if joint.get("type") == "prismatic":
-            bones += [(place[parent], len(points), kind), (len(points), place[child], "slide")]
-            points.append(point_of(parent, offset))
+            slide_start = add_point(parent, offset)
+            bones.append(_Bone(origin_of[parent], slide_start, kind))
+            bones.append(_Bone(slide_start, origin_of[child], "slide"))
         else:
-            bones.append((place[parent], place[child], kind))
+            bones.append(_Bone(origin_of[parent], origin_of[child], kind))
         if offset.any():
-            extended.add(parent)
+            drawn.add(parent)
         if joint.get("type") != "fixed":
-            joints.append((place[child], joint.get("name") in robot.actuated_names))
+            joints.append(_Joint(origin_of[child], joint.get("name") in robot.actuated_names))
     # Nothing marks where a last link ends, so it is drawn to twice its centre of mass.
     for name, link in links.items():
         centre = numbers(link, "inertial/origin", "xyz", [0, 0, 0])
-        if name not in extended and robot.tree.frames[name][0] >= 0 and centre.any():
-            bones.append((place[name], len(points), "link"))
-            points.append(point_of(name, 2 * centre))
+        if name not in drawn and moves(name) and centre.any():
+            bones.append(_Bone(origin_of[name], add_point(name, 2 * centre), "link"))
     return points, bones, joints

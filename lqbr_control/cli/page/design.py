@@ -10,7 +10,9 @@ from lqbr_control.cli.page import document as doc
 from lqbr_control.cli.page.chart import Series, chart
 from lqbr_control.linear import LinearDesign
 
-MAX_RESPONSES, SAMPLES = 6, 300
+MAX_RESPONSES = 6
+MAX_OUTPUTS = 4  # per response
+SAMPLES = 300  # per response
 
 
 def write_design_page(
@@ -22,17 +24,19 @@ def write_design_page(
     outputs: Sequence[str] = (),
 ) -> None:
     """`inputs` and `outputs` name the rows and columns of K. Those left out are numbered."""
-    margins, (m, p) = design.margins, design.compensator.D.shape
-    memory = [f"z{i}" for i in range(len(design.K) - m)]
-    inputs = [*inputs, *(f"u{i}" for i in range(len(inputs), m))]
-    outputs = [*outputs, *(f"y{i}" for i in range(len(outputs), p))]
+    margins = design.margins
+    min_gain, max_gain = margins.gain
+    nu, ny = design.compensator.D.shape
+    memory = [f"z{i}" for i in range(len(design.K) - nu)]
+    inputs = [*inputs, *(f"u{i}" for i in range(len(inputs), nu))]
+    outputs = [*outputs, *(f"y{i}" for i in range(len(outputs), ny))]
     unit = "steps" if design.dt is True else "s"
     figures = {
         "Cost": f"{design.cost:.6g}",
-        "Above full-state LQR": _limited(100 * design.loss, "%"),
-        "Gain margin": f"{margins.gain[0]:.3g} to {_limited(margins.gain[1], '')}",
-        "Phase margin": _limited(margins.phase, "°"),
-        "Delay margin": _limited(margins.delay, f" {unit}"),
+        "Above full-state LQR": _with_unit(100 * design.loss, "%"),
+        "Gain margin": f"{min_gain:.3g} to {_with_unit(max_gain, '')}",
+        "Phase margin": _with_unit(margins.phase, "°"),
+        "Delay margin": _with_unit(margins.delay, f" {unit}"),
         "Newton steps": str(design.iterations),
     }
     parts = [
@@ -46,13 +50,13 @@ def write_design_page(
         doc.section(
             "Closed loop",
             f"Poles, and the response from 1 in each of the first {MAX_RESPONSES} states.",
-            doc.grid([_poles(design), *_responses(design, outputs[:p], f"time ({unit})")]),
+            doc.grid([_poles(design), *_responses(design, outputs[:ny], f"time ({unit})")]),
         ),
     ]
     doc.write_page(path, title, str(design.status).replace("_", " "), design.stable, parts)
 
 
-def _limited(value: float, unit: str) -> str:
+def _with_unit(value: float, unit: str) -> str:
     return f"{value:.3g}{unit}" if math.isfinite(value) else "∞"
 
 
@@ -70,13 +74,14 @@ def _poles(design: LinearDesign) -> str:
 
 
 def _responses(design: LinearDesign, outputs: Sequence[str], x_label: str) -> list[str]:
-    """The outputs that move most, until the slowest mode has died away."""
+    """Chart the outputs that move furthest, until the slowest mode has died away."""
     if not design.stable:
         return []
     times, responses = design.responses(MAX_RESPONSES, SAMPLES)
     charts = []
     for state, response in enumerate(responses):
-        largest = np.sort(np.argsort(-np.abs(response[:, : len(outputs)]).max(axis=0))[:4])
+        peaks = np.abs(response[:, : len(outputs)]).max(axis=0)
+        largest = np.sort(np.argsort(-peaks)[:MAX_OUTPUTS])
         series = [Series(outputs[i], times, response[:, i]) for i in largest]
         charts.append(chart(f"From state {state}", x_label, series))
     return charts

@@ -25,24 +25,29 @@ def write_optimization_page(
     rollouts: Trajectories | None = None,
     goal: np.ndarray | None = None,
 ) -> None:
-    """`costs` has an entry an iteration. The first of the policy's `rollouts` is animated."""
-    policy, history = solution.policy, np.array(costs, float)
+    """`costs` has one entry per iteration. The first of the policy's `rollouts` is animated."""
+    policy = solution.policy
     figures = {
         "Structure": policy.structure.name.replace("_", " "),
         "Cost": f"{solution.cost:.6g}",
         "Iterations": str(solution.iterations),
         "Parameters": str(len(policy.blocks) * int(policy.structure.tunable.sum())),
     }
-    descent = [Series("", np.arange(len(history)), history)]
-    top = [chart("Cost", "iteration", descent, log=True)]
-    excess = [Series("", descent[0].x, history - history[-1:])]
-    top.append(chart("Cost above the last", "iteration", excess, log=True))
-    parts = [doc.figures(figures), doc.grid(top, "pair")]
-    if rollouts is not None:
+    history = np.array(costs, float)
+    iterations = np.arange(len(history))
+    excess = history - history[-1:]
+    descent = [
+        chart("Cost", "iteration", [Series("", iterations, history)], log=True),
+        chart("Cost above the last", "iteration", [Series("", iterations, excess)], log=True),
+    ]
+    parts = [doc.figures(figures)]
+    if rollouts is None:
+        parts.append(doc.grid(descent, "pair"))
+    else:
         states, efforts = rollouts.states, rollouts.controls
         times = policy.dt * np.arange(states.shape[1])
         player = animation(robot, times, states[0, :, : robot.nq], goal)
-        parts[1] = doc.grid([player, doc.grid(top, "stack")], "pair")
+        parts.append(doc.grid([player, doc.grid(descent, "stack")], "pair"))
         charts = _rollouts(robot.joint_names, policy.dt, states, robot.lower, robot.upper)
         parts.append(doc.section("Positions", "From each start, in rad or m.", charts))
         limit = robot.effort_limit
@@ -60,14 +65,11 @@ def write_optimization_page(
 def _rollouts(
     names: Sequence[str], dt: float, values: np.ndarray, lower: np.ndarray, upper: np.ndarray
 ) -> str:
-    times, runs = dt * np.arange(values.shape[1]), values[:MAX_ROLLOUTS]
-    return doc.grid(
-        chart(
-            name,
-            "time (s)",
-            [Series("", times, run[:, i], "faint" if k else "line") for k, run in enumerate(runs)],
-            [lower[i], upper[i]],
-            timed=True,
-        )
-        for i, name in enumerate(names)
-    )
+    """Chart `values`, of shape (starts, knots, signals). The first start is the animated one."""
+    times = dt * np.arange(values.shape[1])
+    charts = []
+    for index, name in enumerate(names):
+        first, *others = values[:MAX_ROLLOUTS, :, index]
+        series = [Series("", times, first), *(Series("", times, run, "faint") for run in others)]
+        charts.append(chart(name, "time (s)", series, [lower[index], upper[index]], timed=True))
+    return doc.grid(charts)

@@ -10,11 +10,11 @@ function triples(flat) {
 
 // Fits all of `points` into the canvas, seen from the view's yaw and pitch.
 function camera(view, points, width, height) {
-  const [c, s] = [Math.cos(view.yaw), Math.sin(view.yaw)];
-  const [cp, sp] = [Math.cos(view.pitch), Math.sin(view.pitch)];
+  const [cosYaw, sinYaw] = [Math.cos(view.yaw), Math.sin(view.yaw)];
+  const [cosPitch, sinPitch] = [Math.cos(view.pitch), Math.sin(view.pitch)];
   const turn = ([x, y, z]) => {
-    const away = c * y - s * x;
-    return [c * x + s * y, cp * z + sp * away, cp * away - sp * z];
+    const away = cosYaw * y - sinYaw * x;
+    return [cosYaw * x + sinYaw * y, cosPitch * z + sinPitch * away, cosPitch * away - sinPitch * z];
   };
   const turned = points.map(turn);
   const [[left, right], [low, high]] = [0, 1].map((axis) => extent(turned, axis));
@@ -41,16 +41,22 @@ function floorLines(points) {
   return lines;
 }
 
+// A planar robot is seen from the side, and any other from an angle.
+function firstView([flatInX, flatInY]) {
+  if (flatInY) return { yaw: 0, pitch: 0.15 };
+  if (flatInX) return { yaw: Math.PI / 2, pitch: 0.15 };
+  return { yaw: 0.45, pitch: 0.35 };
+}
+
 function play(player, motion) {
   const [canvas, button, slider, clock] = ["canvas", "button", "input", "output"].map((tag) => player.querySelector(tag));
   const pen = canvas.getContext("2d"), cursors = document.querySelectorAll(".cursor");
   const frames = motion.frames.map(triples), goal = motion.goal && triples(motion.goal);
   const everywhere = [...frames.filter((_, i) => i % 3 === 0).flat(), ...(goal ?? [])];
   const floor = floorLines(everywhere), span = motion.end - motion.start || 1;
-  const view = motion.flat[1] ? { yaw: 0, pitch: 0.15 }
-    : motion.flat[0] ? { yaw: Math.PI / 2, pitch: 0.15 } : { yaw: 0.45, pitch: 0.35 };
+  const view = firstView(motion.flat);
   const asked = parseFloat(location.hash.replace("#t=", ""));
-  let share = Math.min(1, Math.max(0, (asked - motion.start) / span || 0)), playing, before;
+  let progress = Math.min(1, Math.max(0, (asked - motion.start) / span || 0)), playing, before;
 
   function stroke(points, colour, width, alpha = 1) {
     Object.assign(pen, { strokeStyle: colour, lineWidth: width, globalAlpha: alpha, lineCap: "round", lineJoin: "round" });
@@ -64,13 +70,13 @@ function play(player, motion) {
     const colour = (name) => style.getPropertyValue(`--${name}`);
     [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
     pen.scale(devicePixelRatio, devicePixelRatio);
-    const see = camera(view, everywhere, width, height), index = Math.round(share * (frames.length - 1));
-    for (const line of floor) stroke(line.map(see), colour("rule"), 1);
+    const project = camera(view, everywhere, width, height), index = Math.round(progress * (frames.length - 1));
+    for (const line of floor) stroke(line.map(project), colour("rule"), 1);
     for (const [a, b, kind] of goal ? motion.bones : []) {
-      if (kind === "link") stroke([see(goal[a]), see(goal[b])], colour("green"), 13, 0.18);
+      if (kind === "link") stroke([project(goal[a]), project(goal[b])], colour("green"), 13, 0.18);
     }
-    stroke(frames.slice(0, index + 1).map((frame) => see(frame[motion.traced])), colour("orange"), 1.5, 0.7);
-    const at = frames[index].map(see), depth = ([a, b]) => at[a][2] + at[b][2];
+    stroke(frames.slice(0, index + 1).map((frame) => project(frame[motion.traced])), colour("orange"), 1.5, 0.7);
+    const at = frames[index].map(project), depth = ([a, b]) => at[a][2] + at[b][2];
     for (const [a, b, kind] of [...motion.bones].sort((p, q) => depth(q) - depth(p))) {
       stroke([at[a], at[b]], colour(kind === "link" ? "blue" : "soft"), { link: 11, base: 6, slide: 2 }[kind]);
     }
@@ -79,8 +85,8 @@ function play(player, motion) {
       stroke(dot, colour("ink"), driven ? 19 : 9);
       stroke(dot, colour(driven ? "orange" : "card"), driven ? 14 : 5);
     }
-    const time = motion.start + share * span;
-    [slider.value, clock.value] = [share, `${time.toFixed(2)} s`];
+    const time = motion.start + progress * span;
+    [slider.value, clock.value] = [progress, `${time.toFixed(2)} s`];
     for (const cursor of cursors) {
       const [low, high, left, right] = cursor.dataset.axis.split(" ").map(Number);
       const along = Math.min(1, Math.max(0, (time - low) / (high - low)));
@@ -95,7 +101,7 @@ function play(player, motion) {
 
   function tick(now) {
     if (playing) {
-      share = (share + (now - (before ?? now)) / 1000 / span) % 1;
+      progress = (progress + (now - (before ?? now)) / 1000 / span) % 1;
       draw();
     }
     before = now;
@@ -105,7 +111,7 @@ function play(player, motion) {
   button.onclick = () => setPlaying(!playing);
   slider.oninput = () => {
     setPlaying(false);
-    share = Number(slider.value);
+    progress = Number(slider.value);
     draw();
   };
   canvas.onpointermove = (event) => {

@@ -25,6 +25,8 @@ MAX_FAULTS = 20  # that are listed
 def write_run_page(path: str | Path, recording: Recording, verdict: Verdict | None = None) -> None:
     run, faults = RunSignals(recording), recording.faults
     notes = faults[:MAX_FAULTS]
+    if verdict and verdict.reason and not faults:
+        notes.append(verdict.reason)
     if len(faults) > MAX_FAULTS:
         notes.append(f"and {len(faults) - MAX_FAULTS} more")
     overview = [animation(run.robot, run.time, run.q, run.goal), doc.grid(_overview(run), "stack")]
@@ -175,8 +177,6 @@ def _gains(run: RunSignals) -> str:
     if not np.isfinite(run.limits.effort).all():
         return ""
     gains = goal_gain(robot, run.config, run.q[-1] if run.goal is None else run.goal)
-    if gains is None:
-        return ""
     place = "the last pose" if run.goal is None else "the goal"
     states = [f"{name}\n{part}" for part in ("position", "velocity") for name in robot.joint_names]
     return doc.section(

@@ -4,7 +4,7 @@ from lqbr_control.errors import ConfigError
 from lqbr_control.messages.recording import Recording
 from lqbr_control.messages.tracks import Track
 from lqbr_control.models.limits import Limits
-from lqbr_control.reference.goals import Goals
+from lqbr_control.reference.configured_goal import configured_goal
 
 EARLIEST_DATE = 1e6  # s: a later stamp is a date, and the page then counts from the first
 
@@ -35,8 +35,7 @@ class RunSignals:
         self.v = motion["velocity"]
         self.effort = motion["effort" if self.simulated else "applied"]
         # On hardware, goals arrive by topic, so the configured one says nothing about the run.
-        goals = Goals(robot, config.goal.frame, self.limits)
-        self.goal = goals.resolve(config.goal, self.q[0]) if self.simulated else None
+        self.goal = configured_goal(robot, config, self.q[0]) if self.simulated else None
 
 
 def _counted_from(start: float, track: Track) -> Track:

@@ -10,12 +10,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import casadi as ca
 import numpy as np
 
 from lqbr_control.config.config import Config
 from lqbr_control.errors import ModelError
 from lqbr_control.models.robot import Robot
+from lqbr_control.models.statics import Statics
 from lqbr_control.simulation.gazebo import server, world
 from lqbr_control.simulation.gazebo.install import find_gazebo, gazebo_environment
 from lqbr_control.simulation.plant import SimulatedPlant
@@ -36,9 +36,7 @@ class GazeboPlant(SimulatedPlant):
         times = (0.0, *self._change_times)
         at_times = (self._settings.true_parameters(robot, time) for time in times)
         self._variants = list(dict.fromkeys(tuple(parameters) for parameters in at_times))
-        q = robot.dynamics.q
-        weight = robot.dynamics.drive_gravity(q, self._adds_payload)
-        self._weight = ca.Function("weight", [q], [weight])
+        self._statics = Statics(robot)
         self.environment = gazebo_environment(prefix)
         with contextlib.ExitStack() as self._cleanup, tempfile.TemporaryDirectory() as folder:
             self._log = self._cleanup.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
@@ -75,7 +73,7 @@ class GazeboPlant(SimulatedPlant):
         self._model = self._variants.index(tuple(self.parameters))
 
     def _drive_gravity(self) -> np.ndarray:
-        return self._weight(self.position).full().ravel()
+        return self._statics.drive_gravity(self.position, self._adds_payload)
 
     def _advance(self, efforts: np.ndarray | None) -> None:
         request = [server.BRAKED] if efforts is None else [self._model, *efforts.tolist()]
