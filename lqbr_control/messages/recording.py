@@ -85,8 +85,9 @@ class Recording:
                 stored = {name: _fields_of(name, array) for name, array in arrays.items()}
             return cls(config, header["description"], header["faults"], _tracks(stored, robot))
         except UNREADABLE as error:
+            cause = str(error).removesuffix(".")
             raise ConfigError(
-                f"{path} is not a recording that this release reads: {error}."
+                f"{path} is not a recording that this release reads: {cause}."
             ) from None
 
 

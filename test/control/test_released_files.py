@@ -98,7 +98,7 @@ def test_a_fault_dump_gains_what_the_reports_have_gained(released, tmp_path):
 
 def test_recorded_plans_keep_their_masses_and_gain_the_configured_rotors(released, tmp_path):
     plans = np.random.default_rng(0).random((3, 19))
-    settings = {"robot.payload_frame": "pole", "robot.rotor_inertia": [0.3, 0.01]}
+    settings = {"robot.payload_frame": "tip", "robot.rotor_inertia": [0.3, 0.01]}
     path = tmp_path / "run.npz"
     write_format_1(released, path, settings, [], reports=np.zeros((1, 14)), plans=plans)
     track = Recording.load(path).tracks["plans"]
