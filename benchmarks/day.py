@@ -10,13 +10,17 @@ import sys
 
 import numpy as np
 
-from benchmarks import payload
+from benchmarks import pages, payload
 from benchmarks.measure import resident_mb
 from lqbr_control.workflows.lockstep import Lockstep
 
 HOURS = int(os.environ.get("LQBR_DAY_HOURS", 24))
-HOUR, VISIT, GOALS = 3600, 5, 12  # s, s, and how many make a round
-PICK, STAND, DROP = 2, 1800, 3540  # s into the hour
+HOUR = 3600  # s
+VISIT = 5  # s at each goal
+GOALS = 12  # in a round
+PICK = 2  # s into the hour
+STAND = 1800  # s into the hour
+DROP = 3540  # s into the hour
 RATES = {"controller.rate": 250, "mpc.rate": 50}
 
 
@@ -32,8 +36,8 @@ def one_hour(loop: Lockstep, goals: np.ndarray) -> dict:
             masses.append(loop.planner.estimates["payload_mass"])
     return {
         "error_mrad": 1e3 * np.sqrt(np.mean(np.square(errors))),
-        "standing_mass_kg": [min(masses), max(masses)],
-        "effort_share": (verdict.max_effort / loop.plant.robot.effort_limit).max(),
+        "standing_mass_kg": {"min": min(masses), "max": max(masses)},
+        "max_effort_usage": (verdict.max_effort / loop.plant.robot.effort_limit).max(),
         "faults": len(verdict.faults),
         "memory_mb": resident_mb(os.getpid()),
     }
@@ -43,10 +47,33 @@ def run() -> dict:
     handovers = [HOUR * hour + time for hour in range(HOURS) for time in (PICK, DROP)]
     loop = payload.arm(RATES | {"simulation.payload_times": handovers})
     loop.run(0.1)
-    goals = loop.plant.position + np.random.default_rng(0).uniform(-0.4, 0.4, (GOALS, 7))
+    offsets = np.random.default_rng(0).uniform(-0.4, 0.4, (GOALS, loop.plant.robot.nq))
+    goals = loop.plant.position + offsets
     hours = []
     for hour in range(HOURS):
         hours.append(one_hour(loop, goals))
         print(hour + 1, hours[-1], file=sys.stderr)
     errors = [hour["error_mrad"] for hour in hours]
     return {"ratio": errors[0] / max(errors), "faults": loop.judge.faults, "hours": hours}
+
+
+def render(results: dict) -> str:
+    hours = results["hours"]
+    errors = [hour["error_mrad"] for hour in hours]
+    masses = [hour["standing_mass_kg"] for hour in hours]
+    lightest = min(mass["min"] for mass in masses)
+    heaviest = max(mass["max"] for mass in masses)
+    drift = max(mass["max"] - mass["min"] for mass in masses)
+    memory = [hour["memory_mb"] for hour in hours]
+    rows = [
+        ["An hour's RMS error at the goals", f"{min(errors):.3f} to {max(errors):.3f} mrad"],
+        ["The same in the first hour and the last", f"{errors[0]:.3f} and {errors[-1]:.3f} mrad"],
+        ["The mass estimate while standing", f"{lightest:.3f} to {heaviest:.3f} kg"],
+        ["Its largest drift during one stand", f"{drift:.3f} kg"],
+        ["Faults", len(results["faults"])],
+        ["Growth in memory after the first hour", f"{max(memory) - memory[0]:.1f} MB"],
+    ]
+    return pages.section(results, pages.table([f"Over {len(hours)} hours", ""], rows))
+
+
+RENDERERS = {"day": render}

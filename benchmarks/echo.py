@@ -16,7 +16,8 @@ from lqbr_control.ros.realtime import scheduling
 
 def main(namespace: str) -> None:
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-    node, command = rclpy.create_node("echo", namespace=namespace), Float64MultiArray()
+    node = rclpy.create_node("echo", namespace=namespace)
+    command = Float64MultiArray()
     publisher = node.create_publisher(Float64MultiArray, "echo/commands", topics.COMMANDS)
 
     def answer(state: JointState) -> None:
@@ -24,7 +25,8 @@ def main(namespace: str) -> None:
         publisher.publish(command)
 
     node.create_subscription(JointState, "echo/joint_states", answer, topics.STATES)
-    executor, never = EventsExecutor(), rclpy.Future()
+    executor = EventsExecutor()
+    never = rclpy.Future()
     executor.add_node(node)
     gc.freeze()
     scheduling.claim(RealtimeSettings())

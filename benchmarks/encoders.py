@@ -8,32 +8,34 @@ from scipy.signal import butter, lfilter
 
 from benchmarks import payload, swing_up
 from lqbr_control.config.files import load_robot
-from lqbr_control.messages.report import Report
+from lqbr_control.messages.report import report_layout
 from lqbr_control.workflows.lockstep import Lockstep
 
 CUTOFFS = np.geomspace(2, 450, 60)  # Hz
 START = 0.1  # s, by which both have settled from their first reading
 # With delay the estimate is of a later moment, which a difference cannot give at all.
-PROMPT = {"robot.delay": 0, "simulation.delay": 0, "uncertain.delay": []}
+NO_DELAY = {"robot.delay": 0, "simulation.delay": 0, "uncertain.delay": []}
 
 
 def velocity_errors(loop: Lockstep, run: Callable[[], object]) -> dict[str, Any]:
-    """Each joint's RMS error. The filter's order and cutoff are the best for it, in hindsight."""
-    nq, period, tracks = loop.plant.robot.nq, loop.plant.period, loop.record()
+    """Each joint's RMS error. The low-pass has the best order and cutoff for it, in hindsight."""
+    robot = loop.plant.robot
+    period = loop.plant.period
+    tracks = loop.record()
     run()
-    reports, truth = tracks["reports"].rows(), tracks["truth"].rows()[:, 1 + nq : 1 + 2 * nq]
-    columns = Report(loop.plant.robot).columns
-    state = reports[:, columns["state"]]
-    measured = state[:, :nq] + reports[:, columns["residual"]]
+    reports = report_layout(robot).views(tracks["reports"].rows())
+    true_velocity = tracks["truth"].rows()[:, 1 + robot.nq : 1 + 2 * robot.nq]
+    measured = reports.position + reports.residual
     differences = np.diff(measured, axis=0, prepend=measured[:1]) / period
+    settled = reports.time.ravel() > START
 
-    def error(velocities: np.ndarray) -> np.ndarray:
-        return np.sqrt(np.mean((velocities - truth)[reports[:, 0] > START] ** 2, axis=0))
+    def error(velocity: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.mean((velocity - true_velocity)[settled] ** 2, axis=0))
 
     filters = [butter(order, cutoff, fs=1 / period) for order in (1, 2) for cutoff in CUTOFFS]
-    best = np.min([error(lfilter(*f, differences, axis=0)) for f in filters], axis=0)
-    ours = error(state[:, nq:])
-    return {"ours": ours.tolist(), "low_pass": best.tolist(), "worst_share": max(ours / best)}
+    low_pass = np.min([error(lfilter(b, a, differences, axis=0)) for b, a in filters], axis=0)
+    ours = error(reports.velocity)
+    return {"ours": ours, "low_pass": low_pass, "worst_share": max(ours / low_pass)}
 
 
 def cartpole() -> dict[str, Any]:
@@ -43,7 +45,7 @@ def cartpole() -> dict[str, Any]:
         "estimator.position_noise": [6e-5, 6.7e-4],
         "estimator.acceleration_noise": [0.1, 0.3],
     }
-    config = swing_up.cartpole(noise | PROMPT)
+    config = swing_up.cartpole(noise | NO_DELAY)
     loop = Lockstep(load_robot(config), config)
     return velocity_errors(loop, lambda: loop.run(4.0))
 
@@ -58,5 +60,5 @@ def arm() -> dict[str, Any]:
         "estimator.acceleration_noise": 0.015,
         "robot.friction_velocity": 0.005,
     }
-    loop = payload.arm(payload.TOLD | payload.CERTAIN | noise | PROMPT)
+    loop = payload.arm(payload.TOLD | payload.CERTAIN | noise | NO_DELAY)
     return velocity_errors(loop, lambda: payload.follow_path(loop, 4.0))

@@ -13,10 +13,11 @@ import numpy as np
 from scipy import linalg, optimize
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measure import least_seconds
+from benchmarks import pages
+from benchmarks.measure import best_seconds
 from lqbr_control.linear import lqbr
 
-SAME_COST = 1e-6
+SAME_COST = 1e-6  # relative
 # (states, inputs, outputs)
 SIZES = [
     (2, 1, 1),
@@ -32,8 +33,8 @@ UNSTABLE_LOG_COST = 1e3  # finite, so that the peer's line search can interpolat
 
 
 @dataclass(frozen=True)
-class Case:
-    """Identity weights and initial covariance; K0 = 0 is stabilizing."""
+class LinearCase:
+    """A stable plant, so that K = 0 is a start. Its Q, R and initial covariance are identities."""
 
     name: str
     A: np.ndarray
@@ -62,7 +63,7 @@ def random_plant(n: int, m: int, p: int, random: np.random.Generator) -> tuple[n
     return A, random.normal(size=(n, m)), random.normal(size=(p, n))
 
 
-def cases() -> list[Case]:
+def cases() -> list[LinearCase]:
     """Both families at every size, taking turns at discrete time."""
     found = []
     for index, (n, m, p) in enumerate(SIZES):
@@ -70,19 +71,23 @@ def cases() -> list[Case]:
             A, B, C = family(n, m, p, np.random.default_rng(n))
             discrete = (index + turn) % 2 == 1
             if discrete:
-                held = linalg.expm(0.1 * np.block([[A, B], [np.zeros((m, n + m))]]))
-                A, B = held[:n, :n].copy(), held[:n, n:].copy()
+                zero_order_hold = linalg.expm(0.1 * np.block([[A, B], [np.zeros((m, n + m))]]))
+                A, B = zero_order_hold[:n, :n].copy(), zero_order_hold[:n, n:].copy()
             name = f"{family.__name__}_{n}_{'discrete' if discrete else 'continuous'}"
-            found.append(Case(name, A, B, C, discrete))
+            found.append(LinearCase(name, A, B, C, discrete))
     return found
 
 
-def cost_and_gradient(case: Case, K: np.ndarray) -> tuple[float, np.ndarray]:
+def cost_and_gradient(case: LinearCase, K: np.ndarray) -> tuple[float, np.ndarray]:
+    """J = trace(P) and dJ/dK = 2 E X C', for u = -K C x, by SciPy's Lyapunov solvers.
+
+    P is the closed loop's cost-to-go, and X the state's covariance summed over time.
+    """
     F = K @ case.C
-    loop, identity = case.A - case.B @ F, np.eye(len(case.A))
-    solve, sign = linalg.solve_continuous_lyapunov, -1
-    if case.discrete:
-        solve, sign = linalg.solve_discrete_lyapunov, 1
+    loop = case.A - case.B @ F
+    identity = np.eye(len(case.A))
+    solve = linalg.solve_discrete_lyapunov if case.discrete else linalg.solve_continuous_lyapunov
+    sign = 1 if case.discrete else -1
     try:
         P = solve(loop.T, sign * (identity + F.T @ F))
         np.linalg.cholesky(P)  # with Q = I this tests stability, for far less than the eigenvalues
@@ -96,8 +101,11 @@ def cost_and_gradient(case: Case, K: np.ndarray) -> tuple[float, np.ndarray]:
 class _Reached(Exception):
     """Ends the peer's run in the middle of a line search."""
 
+    def __init__(self, gains: np.ndarray) -> None:
+        self.gains = gains
 
-def bfgs(case: Case, K0: np.ndarray, target: float) -> tuple[np.ndarray, int]:
+
+def bfgs(case: LinearCase, K0: np.ndarray, target: float) -> tuple[np.ndarray, int]:
     """The peer's gain, and how many evaluations it took."""
     evaluations = 0
 
@@ -112,13 +120,14 @@ def bfgs(case: Case, K0: np.ndarray, target: float) -> tuple[np.ndarray, int]:
     try:
         gains = optimize.minimize(objective, K0.ravel(), jac=True, options={"gtol": 1e-9}).x
     except _Reached as reached:
-        gains = reached.args[0]
+        gains = reached.gains
     return gains.reshape(K0.shape), evaluations
 
 
-def compare(case: Case, repeats: int) -> dict[str, Any]:
+def compare(case: LinearCase, repeats: int) -> dict[str, Any]:
     """Check both answers, then take the best of `repeats` interleaved runs of each."""
-    (n, m), p = case.B.shape, len(case.C)
+    n, m = case.B.shape
+    p = len(case.C)
     Q, R, K0 = np.eye(n), np.eye(m), np.zeros((m, p))
 
     def ours() -> Any:
@@ -133,9 +142,10 @@ def compare(case: Case, repeats: int) -> dict[str, Any]:
     if not all(math.isclose(x, cost, rel_tol=2 * SAME_COST) for x in (design.cost, peer_cost)):
         raise RuntimeError(f"{case.name}: LQBR ends at {design.cost} and BFGS at {peer_cost}.")
     runs = {"ours": ours, "peer": lambda: bfgs(case, K0, target)}
-    seconds, peer_seconds = least_seconds(runs, repeats).values()
+    seconds, peer_seconds = best_seconds(runs, repeats).values()
     return {
         "ratio": peer_seconds / seconds,
+        "states": n,
         "seconds": seconds,
         "peer_seconds": peer_seconds,
         "iterations": design.iterations,
@@ -146,8 +156,26 @@ def compare(case: Case, repeats: int) -> dict[str, Any]:
 
 
 def run() -> dict[str, Any]:
-    """`ratio` is the geometric mean of the peer's time over ours, and `worst_ratio` the least."""
+    """`ratio` is the geometric mean of the peer's time over ours, and `worst_ratio` the lowest."""
     with threadpool_limits(1):
         figures = {case.name: compare(case, max(2, 100 // len(case.A))) for case in cases()}
     ratios = [figure["ratio"] for figure in figures.values()]
     return {"ratio": geometric_mean(ratios), "worst_ratio": min(ratios), "cases": figures}
+
+
+def render(results: dict) -> str:
+    rows = []
+    for states, _, _ in SIZES:
+        figures = [case for case in results["cases"].values() if case["states"] == states]
+        times = " and ".join(pages.number(1e3 * case["seconds"], 2) for case in figures)
+        ratios = " and ".join(pages.number(case["ratio"]) for case in figures)
+        rows.append((states, times, ratios))
+    summary = (
+        f"The ratio is **{pages.number(results['ratio'])}** in the geometric mean, and "
+        f"{pages.number(results['worst_ratio'])} at worst.\n"
+        "Each cell gives the spring chain and then the random plant."
+    )
+    return pages.section(results, summary, pages.table(["States", "Ours, ms", "Ratio"], rows))
+
+
+RENDERERS = {"lqbr": render}

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -12,16 +13,21 @@ from unittest import mock
 Key = TypeVar("Key")
 
 
-def least_seconds(
+def best_seconds(
     runs: Mapping[Key, Callable[[], object]],
     rounds: int,
     repeats: int = 1,
     prepare: Callable[[Key], object] = lambda _: None,
+    time_limit: float = math.inf,
 ) -> dict[Key, float]:
-    """Each run's best time. They take turns, so that all meet the same machine; with `repeats`,
-    each also runs with its own code and data in the caches. `prepare` is not timed.
+    """Return each run's shortest time. The runs take turns, so that all meet the same machine.
+
+    A turn is `repeats` calls in a row, so that a run also finds its code and data in the caches.
+    `prepare` comes before each call and is not timed. No round begins after `time_limit` [s]: all
+    runs get the same number of calls, and long ones, which vary least, get the fewest.
     """
     best = dict.fromkeys(runs, math.inf)
+    deadline = time.perf_counter() + time_limit
     for _ in range(rounds):
         for name, run in runs.items():
             for _ in range(repeats):
@@ -29,13 +35,16 @@ def least_seconds(
                 began = time.perf_counter()
                 run()
                 best[name] = min(best[name], time.perf_counter() - began)
+        if time.perf_counter() > deadline:
+            break
     return best
 
 
 @contextlib.contextmanager
 def timed(owner: object, name: str) -> Iterator[list[float]]:
-    """The microseconds of each call of owner.name, wherever it is made from."""
-    function, times = getattr(owner, name), []
+    """Collect the microseconds of each call of owner.name, wherever it is made from."""
+    function = getattr(owner, name)
+    times = []
 
     def watched(*arguments: object) -> object:
         began = time.perf_counter()
@@ -48,10 +57,11 @@ def timed(owner: object, name: str) -> Iterator[list[float]]:
 
 
 def resident_mb(process: int) -> float:
-    pages = int(Path(f"/proc/{process}/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+    _, resident_pages, *_ = Path(f"/proc/{process}/statm").read_text().split()
+    return int(resident_pages) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
 def peak_mb() -> float:
-    """Of this process. getrusage would count from its parent's size."""
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
+    """The peak memory of this process. getrusage would count from its parent's size."""
+    peak = re.search(r"VmHWM:\s*(?P<kb>\d+)", Path("/proc/self/status").read_text())
+    return int(peak["kb"]) / 1000

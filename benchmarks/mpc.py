@@ -1,69 +1,91 @@
-"""One MPC solve against Crocoddyl's FDDP, per iteration and to convergence."""
+"""A whole plan as a user gets it, and one bare solve against Crocoddyl, on each vector width."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+import statistics
 
 import numpy as np
 
-from benchmarks.measure import least_seconds
-from benchmarks.reaching import Crocoddyl, InverseKinematics, Ours, panda, ur5
+from benchmarks import machine, pages, reaching
+from benchmarks.measure import timed
+from lqbr_control.config.files import load_config, load_robot
+from lqbr_control.config.locations import find_config
+from lqbr_control.workflows.lockstep import Lockstep
 
-SAME_COST = 1e-7  # relative
-ROUNDS, REPEATS = 30, 5
-
-
-class Entry(NamedTuple):
-    solve: Callable[[], object]
-    iterations: int
-    cost: float
-    prepare: Callable[[], object] = lambda: None
-
-
-def compare(reach: InverseKinematics, rounds: int = ROUNDS) -> dict:
-    """Each solver gets just the iterations that it needs to come within SAME_COST of the best."""
-    ours, peer = solvers = Ours(reach), Crocoddyl(reach)
-    costs = [solver.solve(500)[1] for solver in solvers]
-    states, efforts = ours.optimizer.states, ours.optimizer.efforts
-    priced = peer.problem.calc(list(states), list(efforts))
-    gap = np.abs([knot.xnext for knot in peer.problem.runningDatas] - states[1:]).max()
-    if abs(priced - costs[0]) > SAME_COST * priced or gap > 1e-8:
-        raise AssertionError(f"Crocoddyl prices our {costs[0]} at {priced}, with a gap of {gap}.")
-    if costs[0] > costs[1] * (1 + SAME_COST):
-        raise AssertionError(f"We reach {costs[0]}, and Crocoddyl {costs[1]}.")
-    goal = max(costs) * (1 + SAME_COST)
-    needed = [next(k for k in range(1, 501) if s.solve(k)[1] <= goal) for s in solvers]
-    return race(
-        {
-            name: Entry(partial(solver.solve, count), count, cost)
-            for name, solver, count, cost in zip(
-                ("ours", "crocoddyl"), solvers, needed, costs, strict=True
-            )
-        },
-        rounds,
-    )
+ROUNDS = 30
+REPEATS = 5
+ROBOTS = {"panda": "Panda", "ur5": "UR5"}
+MOVES = 6
+MOVE_DISTANCE = 0.4  # rad, of every joint
 
 
-def race(entries: dict[str, Entry], rounds: int) -> dict:
-    """Ours is the first entry, and the peer's the second."""
-    runs = {name: entry.solve for name, entry in entries.items()}
-    seconds = least_seconds(runs, rounds, REPEATS, lambda name: entries[name].prepare())
-    each = {name: seconds[name] / entry.iterations for name, entry in entries.items()}
-    ours, peer = entries
+def whole_plan() -> dict:
+    """Time each plan of the `arm` example, from the report to the packed plan, while it moves.
+
+    MuJoCo and the controller run between the plans, and disturb the caches.
+    """
+    config = load_config(find_config("arm"))
+    loop = Lockstep(load_robot(config), config)
+    loop.run()
+    start = loop.plant.position
+    with timed(loop.planning, "replan") as times:
+        for move in range(MOVES):
+            loop.planner.go_to(start if move % 2 else start - MOVE_DISTANCE)
+            if faults := loop.run(loop.planner.goals.motion.end_time - loop.plant.time).faults:
+                raise AssertionError(f"The timed run had a fault: {faults}")
     return {
-        "iteration_ratio": each[peer] / each[ours],
-        "convergence_ratio": seconds[peer] / seconds[ours],
-        **{
-            name: {"cost": e.cost, "iterations": e.iterations, "iteration_us": 1e6 * each[name]}
-            for name, e in entries.items()
-        },
+        "median_us": statistics.median(times),
+        "p99_us": np.percentile(times, 99),
+        "plans": len(times),
     }
 
 
-def summary(cases: dict[str, dict]) -> dict:
-    ratio = min(min(case["iteration_ratio"], case["convergence_ratio"]) for case in cases.values())
-    return {"ratio": ratio, "cases": cases}
+def measure() -> dict:
+    from benchmarks import races
+
+    problems = {"panda": reaching.panda(), "ur5": reaching.ur5()}
+    cases = {
+        name: races.against_fddp(problem, rounds=ROUNDS, repeats=REPEATS)
+        for name, problem in problems.items()
+    }
+    return {"ratio": races.lowest_ratio(cases), "cases": cases, "whole_plan": whole_plan()}
 
 
 def run() -> dict:
-    return summary({"panda": compare(panda()), "ur5": compare(ur5())})
+    """`ratio` is Crocoddyl's time over ours, on the worse robot, with this CPU's widest vectors."""
+    widths = machine.on_each_width(measure)
+    return {"ratio": widths[machine.vectors()]["ratio"], "widths": widths}
+
+
+def render(results: dict) -> str:
+    plans = []
+    solves = []
+    for width, figures in results["widths"].items():
+        plan = figures["whole_plan"]
+        plans.append([width, plan["median_us"], plan["p99_us"]])
+        for name, case in figures["cases"].items():
+            ours, peer = case["ours"], case["peer"]
+            times = ours["iteration_us"], peer["iteration_us"]
+            counts = f"{ours['iterations']} and {peer['iterations']}"
+            solves.append([f"{ROBOTS[name]}, {width}", *times, counts, case["convergence_ratio"]])
+    header = ["A bare solve", "Ours, us per iteration", "Crocoddyl's", "Iterations", "Ratio"]
+    return pages.section(
+        results,
+        pages.table(["A whole plan", "Median, us", "99th percentile, us"], plans),
+        pages.table(header, solves),
+    )
+
+
+def render_plan_headline(results: dict) -> str:
+    def median(figures: dict) -> str:
+        return f"{pages.number(figures['whole_plan']['median_us'], 2)} us"
+
+    return pages.headline(results, pages.by_width(results, median))
+
+
+def render_ratio_headline(results: dict) -> str:
+    def ratio(figures: dict) -> str:
+        return f"{pages.number(figures['cases']['panda']['convergence_ratio'], 2)} times"
+
+    return pages.headline(results, pages.by_width(results, ratio))
+
+
+RENDERERS = {"mpc": render, "mpc.plan": render_plan_headline, "mpc.ratio": render_ratio_headline}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lqbr_control.config import schema
 from lqbr_control.config.config import Config
@@ -13,10 +14,15 @@ from lqbr_control.models.robot import Robot
 from lqbr_control.reference.motion import Motion
 from lqbr_control.workflows.lockstep import Lockstep
 
-MASS, PICK, DROP, END = 3.0, 1.0, 4.0, 6.0  # kg, and s
-SWING = np.array([0.5, 0.3, 0.3, 0.4, 0.5, 0.4, 0.5])  # rad
-PACE = np.array([1.5, 1.9, 1.3, 2.1, 1.7, 2.3, 1.1])  # rad/s
+MASS = 3.0  # kg
+PICK = 1.0  # s
+DROP = 4.0  # s
+END = 6.0  # s
+SWING = np.array([0.5, 0.3, 0.3, 0.4, 0.5, 0.4, 0.5])  # rad, from end to end
+FREQUENCY = np.array([1.5, 1.9, 1.3, 2.1, 1.7, 2.3, 1.1])  # rad/s
 SAMPLE = 0.005  # s
+# These are changes to the `arm_payload` example. CASE always applies, CERTAIN turns adaptation
+# off, and TOLD gives the controller the true payload and delay, with the payload held throughout.
 CASE = {
     "goal.frame": "",
     "goal.frame_position": [],
@@ -40,20 +46,25 @@ TOLD = {
 
 
 class Run(NamedTuple):
-    """A row a sample."""
+    """The arm's run along its path. Each array has one entry per sample."""
 
-    times: np.ndarray
+    times: np.ndarray  # s
     errors: np.ndarray  # m, of the tool from its path
     masses: np.ndarray  # kg, as estimated
-    costs: np.ndarray  # the stage cost's rate, on the true state
-    usage: np.ndarray  # the largest share of a position range, velocity limit or effort limit
+    costs: np.ndarray  # the stage cost per second, on the true state
+    usage: np.ndarray  # the largest fraction used of a position, velocity or effort limit
     faults: list[str]
 
     def error(self, begin: float, end: float) -> float:
-        return float(np.sqrt(np.mean(self.errors[(begin <= self.times) & (self.times < end)] ** 2)))
+        """The tool's RMS error between these times."""
+        return float(np.sqrt(np.mean(self.errors[self._between(begin, end)] ** 2)))
 
     def mass_miss(self, begin: float, end: float, mass: float) -> float:
-        return float(abs(self.masses[(begin <= self.times) & (self.times < end)] - mass).max())
+        """The estimate's largest distance from `mass` between these times."""
+        return float(abs(self.masses[self._between(begin, end)] - mass).max())
+
+    def _between(self, begin: float, end: float) -> np.ndarray:
+        return (begin <= self.times) & (self.times < end)
 
 
 def arm(changes: dict[str, Any], build: Callable[[Robot, Config], Lockstep] = Lockstep) -> Lockstep:
@@ -62,43 +73,57 @@ def arm(changes: dict[str, Any], build: Callable[[Robot, Config], Lockstep] = Lo
 
 
 def follow_path(loop: Lockstep, seconds: float) -> Run:
-    """Each joint swings at its own pace, starting from rest."""
-    robot, plant, weights = loop.plant.robot, loop.plant, loop.control.config.cost
+    plant = loop.plant
+    robot = plant.robot
     loop.run(0.05)
-    times = np.arange(0.0, seconds + 1, 0.05)
-    phase = np.outer(times, PACE)
-    waves = [1 - np.cos(phase), PACE * np.sin(phase), PACE**2 * np.cos(phase)]
-    points = SWING / 2 * np.stack(waves, axis=1)
-    points[:, 0] += loop.control.config.simulation.start
-    path = Motion.through(plant.time + times, points)
+    path = _swinging(loop.control.config.simulation.start, plant.time, seconds + 1)
     loop.planner.goals.follow(path)
-    middle, room, rows = (robot.upper + robot.lower) / 2, (robot.upper - robot.lower) / 2, []
+    middle = (robot.upper + robot.lower) / 2
+    half_range = (robot.upper - robot.lower) / 2
+    samples = []
     while plant.time < seconds:
-        verdict, point = loop.run(SAMPLE), path.at(plant.time)
-        q, v = plant.position, plant.velocity
-        miss = robot.frame_pose("tool", q)[0] - robot.frame_pose("tool", point[0])[0]
-        needed = loop.planner.objective.references(
-            point.reshape(1, -1), np.append(plant.parameters, 0)
-        )
-        excess = plant.effort - needed[0, 2 * robot.nq : 3 * robot.nq]
-        terms = (
-            (weights.position, q - point[0]),
-            (weights.velocity, v - point[1]),
-            (weights.effort, excess),
-        )
-        cost = sum(np.sum(np.array(weight) * error**2) for weight, error in terms) / 2
-        used = [
-            (q - middle) / room,
-            v / robot.velocity_limit,
+        verdict = loop.run(SAMPLE)
+        point = path.at(plant.time)
+        wanted_position, _, _ = point
+        tool, _ = robot.frame_pose("tool", plant.position)
+        wanted_tool, _ = robot.frame_pose("tool", wanted_position)
+        fractions = [
+            (plant.position - middle) / half_range,
+            plant.velocity / robot.velocity_limit,
             verdict.max_effort / robot.effort_limit,
         ]
+        error = np.linalg.norm(tool - wanted_tool)
         mass = loop.planner.estimates.get("payload_mass", np.nan)
-        rows.append((plant.time, np.linalg.norm(miss), mass, cost, np.abs(used).max()))
-    return Run._make([*np.transpose(rows), verdict.faults])
+        samples.append((plant.time, error, mass, _cost_rate(loop, point), np.abs(fractions).max()))
+    return Run(*np.transpose(samples), verdict.faults)
+
+
+def _swinging(start: ArrayLike, time: float, seconds: float) -> Motion:
+    """q = start + SWING (1 - cos(FREQUENCY t)) / 2, which begins at rest at `time`."""
+    times = np.arange(0.0, seconds, 0.05)
+    phase = np.outer(times, FREQUENCY)
+    position = start + SWING / 2 * (1 - np.cos(phase))
+    velocity = SWING / 2 * FREQUENCY * np.sin(phase)
+    acceleration = SWING / 2 * FREQUENCY**2 * np.cos(phase)
+    return Motion.through(time + times, np.stack([position, velocity, acceleration], axis=1))
+
+
+def _cost_rate(loop: Lockstep, point: np.ndarray) -> float:
+    """The stage cost per second about the path's (q, v, a), with the effort that it truly needs."""
+    plant = loop.plant
+    weights = loop.control.config.cost
+    position, velocity, _ = point
+    (needed,) = plant.robot.efforts(point.reshape(1, -1), plant.parameters)
+    squares = (
+        np.array(weights.position) * (plant.position - position) ** 2
+        + np.array(weights.velocity) * (plant.velocity - velocity) ** 2
+        + np.array(weights.effort) * (plant.effort - needed) ** 2
+    )
+    return squares.sum() / 2
 
 
 def drift_at_rest(seconds: float) -> float:
-    """The most that the mass estimate moves, as a share, while the arm stands with its load."""
+    """The largest relative change of the mass estimate while the arm stands with its load."""
     loop = arm({"simulation.payload_times": [PICK]})
     follow_path(loop, PICK + 1.5)
     loop.planner.go_to(loop.plant.position, 2.0)
@@ -111,6 +136,7 @@ def drift_at_rest(seconds: float) -> float:
 
 
 def price_of_adapting(seconds: float) -> float:
-    """The rise in closed-loop cost, as a share, from doubting a model that is right."""
-    doubted, trusted = (follow_path(arm(c), seconds).costs.sum() for c in (TOLD, TOLD | CERTAIN))
+    """The relative rise in closed-loop cost from doubting a model that is right."""
+    doubted = follow_path(arm(TOLD), seconds).costs.sum()
+    trusted = follow_path(arm(TOLD | CERTAIN), seconds).costs.sum()
     return float(doubted / trusted - 1)

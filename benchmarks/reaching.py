@@ -1,143 +1,201 @@
-"""The reaching problem of the MPC benchmarks, posed to this package and to Crocoddyl.
+"""The reaching problem of the MPC benchmarks, and our solver set to it.
 
-From rest, with semi-implicit Euler and no damping, started from gravity torques:
-each stage costs dt/2 (10 |frame - target|^2 + 0.1 |x - x0|^2 + 0.001 |u|^2), and the end
+The robot starts from rest at x0 and steps by semi-implicit Euler, without damping. The first guess
+is the gravity torque at x0. Each stage costs
+dt/2 (10 |frame - target|^2 + 0.1 |x - x0|^2 + 0.001 |u|^2), and the end costs
 (100 |frame - target|^2 + 0.1 |x - x0|^2) / 2.
 """
 
+import bisect
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-import crocoddyl
 import numpy as np
 import pinocchio as pin
 
-from benchmarks.robots import EXAMPLES, chain_urdf
-from lqbr_control.costs.cost import Cost
+from benchmarks.robots import PANDA, PANDA_POSE, UR5, chain_urdf, pinocchio_model
+from lqbr_control.costs.constraints import Constraint, outside_half_space
 from lqbr_control.costs.tracking import tracking_cost
-from lqbr_control.models.plant import Plant
 from lqbr_control.models.robot import Robot
-from lqbr_control.optimize.trajectory.optimizer import TrajectoryOptimizer
+from lqbr_control.optimize.trajectory.constrained import ConstrainedOptimizer
+from lqbr_control.optimize.trajectory.optimizer import Outcome, TrajectoryOptimizer
 
-DT = 0.01
-FRAME, END_FRAME, STATE, EFFORT = 10.0, 100.0, 0.1, 0.001
+DT = 0.01  # s
+FRAME_WEIGHT = 10.0
+END_FRAME_WEIGHT = 100.0
+STATE_WEIGHT = 0.1
+EFFORT_WEIGHT = 0.001
+MAX_ITERATIONS = 500
+
+
+class Wall(NamedTuple):
+    """The frame's origin must stay within this box, in m. Just one of the six bounds is finite."""
+
+    lower: np.ndarray
+    upper: np.ndarray
 
 
 @dataclass(frozen=True)
-class InverseKinematics:
+class ReachingProblem:
+    """A robot that is to bring one frame to a target point, perhaps under one kind of limit."""
+
     urdf: str
     frame: str
-    q0: tuple[float, ...]
-    target: tuple[float, ...] = (0.4, 0.2, 0.4)
+    q0: tuple[float, ...]  # rad; any further joints are locked
+    target: tuple[float, ...] = (0.4, 0.2, 0.4)  # m
     knots: int = 50
-    effort_limit: float | np.ndarray = np.inf
+    effort_limit: float | np.ndarray = np.inf  # N m
+    velocity_limit: float = np.inf  # rad/s, of every joint
+    wall: Wall | None = None
+
+    @property
+    def nq(self) -> int:
+        return len(self.q0)
 
     @property
     def x0(self) -> np.ndarray:
-        return np.append(self.q0, np.zeros(len(self.q0)))
+        return np.append(self.q0, np.zeros(self.nq))
 
     def model(self) -> pin.Model:
-        """Pinocchio's model, with the joints beyond q0 locked."""
-        full = pin.buildModelFromXML(self.urdf)
-        locked = list(range(len(self.q0) + 1, full.njoints))
-        return pin.buildReducedModel(full, locked, pin.neutral(full))
+        return pinocchio_model(self.urdf, self.nq)
 
     def gravity_torque(self) -> np.ndarray:
         model = self.model()
         return pin.computeGeneralizedGravity(model, model.createData(), np.array(self.q0)).copy()
 
+    def frame_positions(self, states: np.ndarray) -> np.ndarray:
+        model = self.model()
+        data = model.createData()
+        frame = model.getFrameId(self.frame, pin.BODY)
+        positions = []
+        for state in states:
+            pin.framesForwardKinematics(model, data, state[: self.nq])
+            positions.append(data.oMf[frame].translation.copy())
+        return np.array(positions)
 
-def panda() -> InverseKinematics:
-    urdf = (EXAMPLES / "panda_description/urdf/panda.urdf").read_text()
-    return InverseKinematics(urdf, "panda_hand", (0, -0.78, 0, -2.35, 0, 1.57, 0.78))
+    def violation(self, states: np.ndarray) -> float:
+        """How far a path breaks the velocity limit or the wall. It is negative if both hold."""
+        excesses = [np.abs(states[:, self.nq :]) - self.velocity_limit]
+        if self.wall is not None:
+            positions = self.frame_positions(states)
+            excesses += [self.wall.lower - positions, positions - self.wall.upper]
+        return max(excess.max() for excess in excesses)
 
 
-def ur5() -> InverseKinematics:
-    urdf = (EXAMPLES / "ur_description/urdf/ur5_robot.urdf").read_text()
-    return InverseKinematics(urdf, "tool0", (0, -1, 1.2, -0.5, 0.3, 0))
+def panda() -> ReachingProblem:
+    return ReachingProblem(PANDA.read_text(), "panda_hand", PANDA_POSE)
 
 
-def chain(joints: int) -> InverseKinematics:
+def ur5() -> ReachingProblem:
+    return ReachingProblem(UR5.read_text(), "tool0", (0, -1, 1.2, -0.5, 0.3, 0))
+
+
+def chain(joints: int) -> ReachingProblem:
     random = np.random.default_rng(joints)
-    urdf, q0 = chain_urdf(joints, random), random.uniform(-0.3, 0.3, joints)
-    target = Robot.from_description(urdf).frame_pose("tip", q0 + 0.5 / joints)[0]
-    return InverseKinematics(urdf, "tip", tuple(q0), tuple(target))
+    urdf = chain_urdf(joints, random)
+    q0 = random.uniform(-0.3, 0.3, joints)
+    target, _ = Robot.from_description(urdf).frame_pose("tip", q0 + 0.5 / joints)
+    return ReachingProblem(urdf, "tip", tuple(q0), tuple(target))
 
 
-class Ours:
-    def __init__(self, reach: InverseKinematics) -> None:
-        joints = list(reach.model().names)[1:]
+def with_effort_limits(problem: ReachingProblem) -> ReachingProblem:
+    """Limits just above the gravity torque, which the free optimum would break."""
+    return replace(problem, effort_limit=1.05 * np.abs(problem.gravity_torque()) + 0.2)
+
+
+def with_velocity_limits(problem: ReachingProblem, free_path: np.ndarray) -> ReachingProblem:
+    """Limits of half the free optimum's top speed."""
+    return replace(problem, velocity_limit=np.abs(free_path[:, problem.nq :]).max() / 2)
+
+
+def with_wall(problem: ReachingProblem, free_path: np.ndarray) -> ReachingProblem:
+    """A wall across the axis on which the frame moves farthest, two thirds of the way along."""
+    start, end = problem.frame_positions(free_path[[0, -1]])
+    axis = np.abs(end - start).argmax()
+    wall = Wall(lower=np.full(3, -np.inf), upper=np.full(3, np.inf))
+    side = wall.upper if end[axis] > start[axis] else wall.lower
+    side[axis] = (start + 2 * end)[axis] / 3
+    return replace(problem, wall=wall)
+
+
+class OurSolver:
+    """The product's iLQR, or under state constraints its augmented Lagrangian iLQR."""
+
+    def __init__(self, problem: ReachingProblem) -> None:
+        _, *joints = problem.model().names  # the first is Pinocchio's "universe"
         robot = Robot.from_description(
-            reach.urdf, joints, damping=0, friction=0, effort_limit=reach.effort_limit
+            problem.urdf, joints, damping=0, friction=0, effort_limit=problem.effort_limit
         )
         plant = robot.plant(DT)
-        weights = {"position": STATE, "velocity": STATE, "effort": EFFORT, "frame_position": FRAME}
-        cost = tracking_cost(robot, plant, frame=reach.frame, **weights)
-        self.extend(robot, plant, cost)
-        self.optimizer = optimizer = TrajectoryOptimizer(plant, cost, reach.knots)
-        end_state = STATE * np.eye(plant.nx)
-        cost.weights.assign(optimizer.weights, end_state=end_state, end_frame_position=END_FRAME)
-        cost.reference.assign(optimizer.reference, position=reach.q0, frame_position=reach.target)
-        self.x0, self._u0 = reach.x0, reach.gravity_torque()
-        # Over a long horizon the guess drifts off without feedback; finding that is then timed too.
-        self._drifts = False
-        self._drifts = not (
-            math.isfinite(self.solve(0)[1]) and np.allclose(optimizer.states, self.x0, atol=1e-3)
+        cost = tracking_cost(
+            robot,
+            plant,
+            position=STATE_WEIGHT,
+            velocity=STATE_WEIGHT,
+            effort=EFFORT_WEIGHT,
+            frame=problem.frame,
+            frame_position=FRAME_WEIGHT,
         )
+        if constraints := _state_constraints(problem, robot):
+            optimizer = ConstrainedOptimizer(plant, cost, problem.knots, constraints)
+        else:
+            optimizer = TrajectoryOptimizer(plant, cost, problem.knots)
+        optimizer.cost.weights.assign(
+            optimizer.weights,
+            end_state=STATE_WEIGHT * np.eye(plant.nx),
+            end_frame_position=END_FRAME_WEIGHT,
+        )
+        optimizer.cost.reference.assign(
+            optimizer.reference, position=problem.q0, frame_position=problem.target
+        )
+        self.optimizer = optimizer
+        self._x0 = problem.x0
+        self._u0 = problem.gravity_torque()
+        # Over a long horizon the guess drifts off without feedback. Finding that is then timed too.
+        self._needs_feedback = False
+        is_finite = math.isfinite(self.solve(0).cost)
+        if not (is_finite and np.allclose(optimizer.states, self._x0, atol=1e-3)):
+            self._needs_feedback = True
 
-    def extend(self, robot: Robot, plant: Plant, cost: Cost) -> None:
-        """A subclass adds its terms to the cost."""
+    def solve(self, iterations: int) -> Outcome:
+        """Make this many iterations from the first guess, unless nothing is left to gain."""
+        self._restart()
+        return self.optimizer.solve(self._x0, iterations, tolerance=1e-13)
 
-    def restart(self) -> None:
+    def solve_constrained(self, **tolerances: float) -> int:
+        """Solve from the first guess until the solver stops itself, and return the iterations."""
+        self._restart()
+        return self.optimizer.solve_constrained(self._x0, **tolerances).iterations
+
+    def iterations_to_reach(self, cost: float, upper_bound: int) -> int:
+        # No iteration raises the cost, so bisection finds the first that is low enough.
+        counts = range(upper_bound + 1)
+        return bisect.bisect_left(counts, True, lo=1, key=lambda k: self.solve(k).cost <= cost)
+
+    def path(self) -> tuple[np.ndarray, np.ndarray]:
+        """The states and efforts of the latest solve."""
+        return self.optimizer.states, self.optimizer.efforts
+
+    def _restart(self) -> None:
         optimizer = self.optimizer
-        optimizer.states[:], optimizer.efforts[:], optimizer.gains[:] = self.x0, self._u0, 0.0
-        if self._drifts:
+        optimizer.states[:] = self._x0
+        optimizer.efforts[:] = self._u0
+        optimizer.gains[:] = 0.0
+        if self._needs_feedback:
             optimizer.stabilize()
 
-    def solve(self, iterations: int) -> tuple[int, float]:
-        """From the first guess: the iterations made and the cost reached."""
-        self.restart()
-        outcome = self.optimizer.solve(self.x0, iterations, tolerance=1e-13)
-        return outcome.iterations, outcome.cost
 
-
-class Crocoddyl:
-    def __init__(self, reach: InverseKinematics) -> None:
-        model = reach.model()
-        state = crocoddyl.StateMultibody(model)
-        frame = model.getFrameId(reach.frame, pin.FrameType.BODY)
-        limited = np.isfinite(reach.effort_limit).all()
-
-        def knot(dt: float, frame_weight: float) -> crocoddyl.ActionModelAbstract:
-            target = crocoddyl.ResidualModelFrameTranslation(state, frame, np.array(reach.target))
-            terms = [(target, frame_weight), (crocoddyl.ResidualModelState(state, reach.x0), STATE)]
-            terms += [(crocoddyl.ResidualModelControl(state), EFFORT)] if dt else []
-            costs = crocoddyl.CostModelSum(state)
-            for index, (residual, weight) in enumerate(terms):
-                costs.addCost(str(index), crocoddyl.CostModelResidual(state, residual), weight)
-            actuation = crocoddyl.ActuationModelFull(state)
-            parts = state, actuation, costs, *self.constraints(state, frame)
-            dynamics = crocoddyl.DifferentialActionModelFreeFwdDynamics(*parts)
-            action = crocoddyl.IntegratedActionModelEuler(dynamics, dt)
-            if limited:
-                action.u_ub = np.full(model.nv, reach.effort_limit)
-                action.u_lb = -action.u_ub
-            return action
-
-        stages = [knot(DT, FRAME)] * reach.knots
-        self.problem = crocoddyl.ShootingProblem(reach.x0, stages, knot(0.0, END_FRAME))
-        self.problem.nthreads = 1
-        self.solver = (crocoddyl.SolverBoxFDDP if limited else crocoddyl.SolverFDDP)(self.problem)
-        self.solver.th_stop = 1e-14
-        # Converted once, so that the peer is not charged for copying Python lists.
-        self._xs, self._us = crocoddyl.StdVec_VectorXs(), crocoddyl.StdVec_VectorXs()
-        self._xs.extend([reach.x0] * (reach.knots + 1))
-        self._us.extend([reach.gravity_torque()] * reach.knots)
-
-    def constraints(self, state: crocoddyl.StateMultibody, frame: int) -> list:
-        """A subclass gives a knot's manager of constraints."""
-        return []
-
-    def solve(self, iterations: int) -> tuple[int, float]:
-        done = self.solver.solve(self._xs, self._us, iterations, True)
-        return self.solver.iter + done, self.solver.cost
+def _state_constraints(problem: ReachingProblem, robot: Robot) -> list[Constraint]:
+    constraints = []
+    if math.isfinite(problem.velocity_limit):
+        limit = np.full(robot.nq, problem.velocity_limit)
+        names = tuple(robot.joint_names)
+        constraints.append(Constraint("velocity_limit", names, robot.dynamics.v, -limit, limit))
+    if problem.wall is not None:
+        for bounds, direction in ((problem.wall.lower, 1), (problem.wall.upper, -1)):
+            for axis in np.flatnonzero(np.isfinite(bounds)):
+                point = np.full(3, bounds[axis])
+                normal = direction * np.eye(3)[axis]
+                constraints.append(outside_half_space(robot, problem.frame, point, normal))
+    return constraints

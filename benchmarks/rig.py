@@ -33,15 +33,17 @@ from lqbr_control.ros.launching.processes import Process, processes
 from lqbr_control.ros.realtime import scheduling
 from lqbr_control.simulation.mujoco_plant import MujocoPlant
 
-PERIOD = 0.001
-EVERY_COMMAND = 100  # the queue's depth: a step between two commands is then the sender's
+PERIOD = 0.001  # s
+# Deep enough that no command is dropped, so any jump between two commands is the sender's.
+QUEUE_DEPTH = 100
+ARMING_ATTEMPTS = 3000  # of 0.2 s, which leaves time for the nodes to compile
 
 
 @dataclass
-class Line:
-    """One node's answers: a tick is missed if the next state leaves before its command is in."""
+class Responder:
+    """How promptly a node answers. It misses a tick if the next state leaves before its command."""
 
-    sent: float = 0.0
+    sent: float | None = None  # when the state left that it has not answered yet
     missed: int = 0
     latencies: array.array = field(default_factory=lambda: array.array("f"))
 
@@ -51,30 +53,26 @@ class Line:
 
 
 class Rig:
-    keeps_arrivals = False
+    """The drive's node, the processes that it talks to, and what it has seen of their commands."""
 
     def __init__(self, config: Path, namespace: str, overrides: list[str]) -> None:
         self.config = load_config(config, overrides)
         self.robot = load_robot(self.config)
         self.plant = MujocoPlant(self.robot, self.config)
         self.node = node = rclpy.create_node("drive", namespace=namespace)
+        self.command_lines: dict[str, list[str]] = {}  # that start each child
+        self.environment: dict[str, str] = {}
         self.children: dict[str, subprocess.Popen] = {}
         self.faults: list[str] = []
-        self.unsafe = 0  # commands that were not finite, or were over a limit on effort or its rate
-        self._step_limit = Limits.of(self.robot, self.config.limits).effort_rate * PERIOD + 1e-9
-        self.commands: dict[str, list[str]] = {}  # that start each child
-        self.environment: dict[str, str] = {}
+        self.unsafe_commands = 0  # not finite, or over a limit on effort or its rate
+        self.keeps_arrivals = False
         self.restart_figures()
-        drive = self.config.drive
-        self._writers, self._order = {}, list(self.lines)
-        for name, states, commands in [
-            ("ours", drive.state_topic, drive.command_topic),
-            ("echo", "echo/joint_states", "echo/commands"),
-        ]:
-            self._writers[name] = node.create_publisher(JointState, states, topics.COMMANDS)
-            answer = lambda raw, name=name: self._on_command(name, raw)  # noqa: E731
-            node.create_subscription(Float64MultiArray, commands, answer, EVERY_COMMAND, raw=True)
-        node.create_subscription(String, topics.FAULTS, lambda m: self.faults.append(m.data), 10)
+        self._step_limit = Limits.of(self.robot, self.config.limits).effort_rate * PERIOD + 1e-9
+        self._order = list(self.responders)
+        self._publishers = {}
+        self._connect("ours", self.config.drive.state_topic, self.config.drive.command_topic)
+        self._connect("echo", "echo/joint_states", "echo/commands")
+        node.create_subscription(String, topics.FAULTS, self._on_fault, 10)
         node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
         self._arm = node.create_client(Trigger, "controller/arm")
         self._goals = node.create_publisher(JointState, "policy_server/joint_goal", 1)
@@ -82,53 +80,65 @@ class Rig:
         self._executor.add_node(node)
         self._state = JointState(name=self.robot.joint_names)
 
+    def _connect(self, name: str, states: str, commands: str) -> None:
+        self._publishers[name] = self.node.create_publisher(JointState, states, topics.COMMANDS)
+        self.node.create_subscription(
+            Float64MultiArray,
+            commands,
+            lambda raw: self._on_command(name, raw),
+            QUEUE_DEPTH,
+            raw=True,
+        )
+
     def restart_figures(self) -> None:
-        self.lines = {"ours": Line(), "echo": Line()}
+        self.responders = {"ours": Responder(), "echo": Responder()}
         self.plan_rates: list[float] = []  # Hz, in each second
-        self.arrivals = array.array("d")  # of our commands, if `keeps_arrivals`
+        self.arrivals = array.array("d")  # the times of our commands, if `keeps_arrivals`
 
     def start(self, name: str) -> None:
-        """Without the drive's real-time priority, and without the fork that would stall it."""
-        command = ["chrt", "--other", "0", "setpriv", "--pdeathsig", "TERM", *self.commands[name]]
-        self.children[name] = subprocess.Popen(command, env=self.environment, stdout=sys.stderr)
+        """Start a child without the drive's real-time priority, or a fork that would stall it."""
+        wrapper = ["chrt", "--other", "0", "setpriv", "--pdeathsig", "TERM"]
+        self.children[name] = subprocess.Popen(
+            [*wrapper, *self.command_lines[name]], env=self.environment, stdout=sys.stderr
+        )
 
     def arm(self) -> None:
-        for _ in range(3000):
-            answer = (
-                self._arm.call_async(Trigger.Request()) if self._arm.service_is_ready() else None
-            )
-            self.run(0.2)
-            if (
-                answer
-                and answer.done()
-                and answer.result().success
-                and self.lines["echo"].latencies
-            ):
+        for _ in range(ARMING_ATTEMPTS):
+            if self._try_to_arm() and self.responders["echo"].latencies:
                 return
             if any(child.poll() is not None for child in self.children.values()):
                 break
         raise RuntimeError("The controller never armed, or the echo node never answered.")
 
+    def _try_to_arm(self) -> bool:
+        if not self._arm.service_is_ready():
+            self.run(0.2)
+            return False
+        answer = self._arm.call_async(Trigger.Request())
+        self.run(0.2)
+        return answer.done() and answer.result().success
+
     def go_to(self, position: np.ndarray) -> None:
         self._goals.publish(JointState(name=self.robot.joint_names, position=position))
 
     def run(self, seconds: float) -> None:
-        # The line that follows the simulator's step misses more, so the two take turns at that.
+        # The node that follows the simulator's step misses more, so the two take turns at that.
         self._order.reverse()
         deadline = time.monotonic() + PERIOD / 2
-        self._spin_until(deadline)  # the line that was last has its whole period
+        self._spin_until(deadline)  # the node that was last has its whole period
         for _ in range(round(seconds / PERIOD)):
             state = self._state
             state.header.stamp = topics.stamp_of(1.0 + self.plant.time)
             state.position = array.array("d", self.plant.position.tobytes())
             state.velocity = array.array("d", self.plant.velocity.tobytes())
             for name in self._order:
-                line = self.lines[name]
-                line.missed += line.sent > 0
-                line.sent = time.monotonic()
-                # After a stall of the drive itself, both lines resume alike.
-                deadline = max(deadline, line.sent - PERIOD / 4) + PERIOD / 2
-                self._writers[name].publish(state)
+                responder = self.responders[name]
+                if responder.sent is not None:
+                    responder.missed += 1
+                responder.sent = time.monotonic()
+                # After a stall of the drive itself, both nodes resume alike.
+                deadline = max(deadline, responder.sent - PERIOD / 4) + PERIOD / 2
+                self._publishers[name].publish(state)
                 self._spin_until(deadline)
             self.plant.step()
 
@@ -139,31 +149,42 @@ class Rig:
         while (remaining := deadline - time.monotonic()) > 0:
             self._executor.spin_once(remaining)
 
+    def _on_fault(self, message: String) -> None:
+        self.faults.append(message.data)
+
     def _on_diagnostics(self, message: DiagnosticArray) -> None:
-        for status in (status for status in message.status if "policy_server" in status.name):
-            self.plan_rates += [float(v.value) for v in status.values if v.key == "rate [Hz]"]
+        for status in message.status:
+            if "policy_server" in status.name:
+                self.plan_rates += [float(v.value) for v in status.values if v.key == "rate [Hz]"]
 
     def _on_command(self, name: str, raw: bytes) -> None:
-        arrival, line = time.monotonic(), self.lines[name]
-        if line.sent:
-            line.latencies.append(arrival - line.sent)
-        line.sent = 0.0
-        if name == "ours":
-            command, before = topics.decode(raw), self.plant.command
-            step = 0 * command if before is None else command - before
-            if self.keeps_arrivals:
-                self.arrivals.append(arrival)
-            within = (np.abs(command) <= self.robot.effort_limit) & (
-                np.abs(step) <= self._step_limit
-            )
-            self.plant.command, self.unsafe = command, self.unsafe + (not within.all())
+        arrival = time.monotonic()
+        responder = self.responders[name]
+        if responder.sent is not None:
+            responder.latencies.append(arrival - responder.sent)
+        responder.sent = None
+        if name != "ours":
+            return
+        if self.keeps_arrivals:
+            self.arrivals.append(arrival)
+        command = topics.decode(raw)
+        if not self._is_safe(command):
+            self.unsafe_commands += 1
+        self.plant.command = command
+
+    def _is_safe(self, command: np.ndarray) -> bool:
+        previous = command if self.plant.command is None else self.plant.command
+        within_effort = np.abs(command) <= self.robot.effort_limit
+        within_rate = np.abs(command - previous) <= self._step_limit
+        return bool(within_effort.all() and within_rate.all())
 
 
 @contextlib.contextmanager
 def armed_rig(config: Path, *overrides: str, composed: bool = True) -> Iterator[Rig]:
-    """On localhost, in a private domain and namespace."""
+    """Start the nodes on localhost, in a private domain and namespace, and arm the controller."""
     settings = ["drive.forward_controller=''", "goal.speed=0.5", *overrides]
-    environment, namespace = supervisor.private_environment(), supervisor.private_namespace()
+    environment = supervisor.private_environment()
+    namespace = supervisor.private_namespace()
     os.environ.clear()
     os.environ.update(environment)
     rclpy.init(args=[])  # with the stock transport, as a driver has it
@@ -174,8 +195,9 @@ def armed_rig(config: Path, *overrides: str, composed: bool = True) -> Iterator[
     system.append(Process("echo", [sys.executable, "-m", "benchmarks.echo", namespace]))
     with tempfile.TemporaryDirectory() as dumps:
         try:
-            rig.commands, rig.environment = dict(system), environment | {"XDG_STATE_HOME": dumps}
-            for name in rig.commands:
+            rig.command_lines = dict(system)
+            rig.environment = environment | {"XDG_STATE_HOME": dumps}
+            for name in rig.command_lines:
                 rig.start(name)
             gc.freeze()
             scheduling.claim(rig.config.realtime)  # as a drive's own loop would be

@@ -1,93 +1,170 @@
-"""Control with a wrong model, in MuJoCo, against Crocoddyl MPC on the nominal one.
+"""Control with a wrong model, in MuJoCo: what each defence adds, and Crocoddyl beside them.
 
-`ratio` is the peer's tracking error over ours, from 1 s after the arm picks up 3 kg.
+Everything here runs in simulated time, so no figure depends on the machine's load.
 """
 
-import statistics
+import contextlib
+import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
-from typing import Any
+from typing import NamedTuple
+from unittest import mock
 
-from benchmarks import encoders, payload, swing_up
-from benchmarks.measure import least_seconds
-from benchmarks.payload import CERTAIN, DROP, END, MASS, PICK, TOLD
-from benchmarks.peer_mpc import peer_loop
+from benchmarks import encoders, pages, payload, swing_up
+from benchmarks.payload import DROP, END, MASS, PICK
+from lqbr_control.mpc.trajectory_solver import TrajectorySolver
+from lqbr_control.workflows.lockstep import Lockstep
 
-PLANTS, SEED = 200, 2027  # the example's settings were chosen on seed 1
-REST = 600.0  # s
+CARTPOLES = int(os.environ.get("LQBR_CARTPOLES", 30))
+SEED = 2027  # the example's settings and the ranges were chosen on seed 1
+REST = 30.0  # s; the `day` benchmark stands for much longer
+NO_OBSERVER = {"estimator.disturbance_bandwidth": 0}
 
 
-def run() -> dict[str, Any]:
+class Variant(NamedTuple):
+    """One controller of the cart-poles."""
+
+    changes: swing_up.Changes
+    multi_start: bool = True
+    told_the_model: bool = False
+    is_peer: bool = False
+
+
+UNDEFENDED = Variant(swing_up.CERTAIN | NO_OBSERVER, multi_start=False)
+VARIANTS = {
+    "Ours": Variant({}),
+    "Ours without adaptation": Variant({"adaptation.frozen": True}),
+    "Ours with one model in place of 8": Variant({"mpc.models": 1}),
+    "Ours without the disturbance observer": Variant(NO_OBSERVER),
+    "Ours without multi-start": Variant({}, multi_start=False),
+    "Ours with all four off": UNDEFENDED,
+    "Crocoddyl": UNDEFENDED._replace(is_peer=True),
+    "Ours with all four off, on the true model": UNDEFENDED._replace(told_the_model=True),
+    "Crocoddyl on the true model": UNDEFENDED._replace(is_peer=True, told_the_model=True),
+}
+
+
+def succeeds(variant: Variant, plant: swing_up.Plant) -> bool:
+    from benchmarks.peers.closed_loop import crocoddyl_loop
+
+    changes = swing_up.WIDE_RANGES | variant.changes
+    if variant.told_the_model:
+        changes |= swing_up.told(plant)
+    with contextlib.ExitStack() as patches:
+        if not variant.multi_start:  # for which the product has no setting
+            patches.enter_context(
+                mock.patch.object(TrajectorySolver, "_is_swinging", lambda *_: False)
+            )
+        return swing_up.swings_up(plant, changes, crocoddyl_loop if variant.is_peer else Lockstep)
+
+
+def swing_up_cartpoles() -> dict:
+    plants = swing_up.plants(CARTPOLES, SEED, swing_up.WIDE_RANGES)
+    successes = {}
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        for name, variant in VARIANTS.items():
+            successes[name] = sum(pool.map(partial(succeeds, variant), plants))
+            print(f"{name}: {successes[name]} of {len(plants)}", file=sys.stderr, flush=True)
+    return {"count": len(plants), "successes": successes}
+
+
+def carry_payload() -> dict:
+    from benchmarks.peers.closed_loop import crocoddyl_loop
+
+    def error(loop: Lockstep) -> float:
+        return payload.follow_path(loop, DROP).error(PICK + 1, DROP)
+
+    adapting = payload.follow_path(payload.arm({}), END)
+    mass_is_wrong = abs(adapting.masses / MASS - 1) > 0.05
+    last_wrong = adapting.times[mass_is_wrong & (adapting.times < DROP)].max()
+    return {
+        "error_m": {
+            "crocoddyl": error(payload.arm({}, crocoddyl_loop)),
+            "no_observer": error(payload.arm(payload.CERTAIN | NO_OBSERVER)),
+            "observer": error(payload.arm(payload.CERTAIN)),
+            "adapting": adapting.error(PICK + 1, DROP),
+            "told": error(payload.arm(payload.CERTAIN | payload.TOLD)),
+        },
+        "mass_known_after_s": last_wrong + payload.SAMPLE - PICK,
+        "relative_mass_error": adapting.mass_miss(PICK + 1, DROP, MASS) / MASS,
+        "worst_error_after_drop_m": adapting.errors[adapting.times > DROP].max(),
+        "final_error_m": adapting.error(DROP + 1, END),
+        "max_limit_usage": adapting.usage.max(),
+        "faults": adapting.faults,
+        "price_of_adapting": payload.price_of_adapting(END),
+        "drift_at_rest": payload.drift_at_rest(REST),
+    }
+
+
+def run() -> dict:
+    """`ratio` is the tool's error with the disturbance observer alone over that with adaptation."""
     carried = carry_payload()
     return {
-        "ratio": carried["peer_error_m"] / carried["error_m"],
-        "payload": carried | {"drift_at_rest": payload.drift_at_rest(REST)},
-        "cartpole_success": cartpole_rates(),
-        "price_of_adapting": payload.price_of_adapting(END),
-        "velocity_error": {"cartpole": encoders.cartpole(), "arm": encoders.arm()},
-        "eight_models": time_models(),
+        "ratio": carried["error_m"]["observer"] / carried["error_m"]["adapting"],
+        "payload": carried,
+        "velocity_error": {"Cart-pole": encoders.cartpole(), "Arm": encoders.arm()},
+        "cartpoles": swing_up_cartpoles(),
     }
 
 
-def carry_payload() -> dict[str, Any]:
-    ours = payload.follow_path(payload.arm({}), END)
-    told = payload.follow_path(payload.arm(TOLD | CERTAIN), DROP)
-    peer = payload.follow_path(payload.arm({}, peer_loop), DROP)
-    wrong = ours.times[(ours.times < DROP) & (abs(ours.masses / MASS - 1) > 0.05)]
-    return {
-        "mass_known_after_s": wrong.max() + payload.SAMPLE - PICK,
-        "mass_error_share": ours.mass_miss(PICK + 1, DROP, MASS) / MASS,
-        "error_m": ours.error(PICK + 1, DROP),
-        "told_error_m": told.error(PICK + 1, DROP),
-        "peer_error_m": peer.error(PICK + 1, DROP),
-        "worst_error_after_drop_m": ours.errors[ours.times > DROP].max(),
-        "final_error_m": ours.error(DROP + 1, END),
-        "most_of_any_limit": ours.usage.max(),
-        "faults": ours.faults,
+def _millimetres(metres: float) -> str:
+    return f"{pages.number(1e3 * metres, 2)} mm"
+
+
+def render_payload(results: dict) -> str:
+    carried = results["payload"]
+    labels = {
+        "crocoddyl": "Crocoddyl, which has no disturbance observer",
+        "no_observer": "Ours without the disturbance observer",
+        "observer": "Ours with it",
+        "adapting": "Ours with it and with adaptation",
+        "told": "Ours, told the payload and the delay",
     }
+    errors = [(labels[name], _millimetres(error)) for name, error in carried["error_m"].items()]
+    details = [
+        ("Time until the mass is within 5%", f"{carried['mass_known_after_s']:.2f} s"),
+        ("Largest error after the drop", _millimetres(carried["worst_error_after_drop_m"])),
+        ("Largest use of any limit", pages.percent(carried["max_limit_usage"])),
+        ("Faults", len(carried["faults"])),
+        ("Rise in cost from doubting a correct model", pages.percent(carried["price_of_adapting"])),
+        (f"Drift of the mass over {REST:.0f} s at rest", f"{carried['drift_at_rest']:.2%}"),
+    ]
+    return pages.section(
+        results,
+        pages.table(["Controller", "The tool's RMS error, from 1 s after the pickup"], errors),
+        pages.table(["With adaptation", ""], details),
+    )
 
 
-def cartpole_rates() -> dict[str, float]:
-    plants, rates = swing_up.plants(PLANTS, SEED), {}
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        for variant in ("ours", "told_the_true_model", "not_robust", "not_adaptive", "peer"):
-            rates[variant] = statistics.fmean(pool.map(partial(_succeeds, variant), plants))
-            print(f"Cart-poles, {variant}: {rates[variant]:.1%}", file=sys.stderr, flush=True)
-    return rates
+def render_cartpoles(results: dict) -> str:
+    cartpoles = results["cartpoles"]
+    header = ["Controller", f"Swing-ups, of {cartpoles['count']}"]
+    return pages.section(results, pages.table(header, cartpoles["successes"].items()))
 
 
-def _succeeds(variant: str, plant: Any) -> bool:
-    if variant == "peer":
-        return swing_up.swings_up(plant, {}, peer_loop)
-    changes = {
-        "told_the_true_model": swing_up.told(plant),
-        "not_robust": {"mpc.models": 1},
-        "not_adaptive": {"adaptation.frozen": True},
-    }
-    return swing_up.swings_up(plant, changes.get(variant, {}))
+def render_encoders(results: dict) -> str:
+    rows = [
+        (robot, pages.number(errors["worst_share"], 2))
+        for robot, errors in results["velocity_error"].items()
+    ]
+    header = ["Robot", "Our velocity error over the low-pass's, at the worst joint"]
+    return pages.section(results, pages.table(header, rows))
 
 
-def time_models(rounds: int = 60) -> dict[str, float]:
-    """One whole iteration on the arm, from the same kicked start: the least of many."""
-    optimizers = {}
-    for count in (1, 8):
-        loop = payload.arm(
-            {"mpc.models": count, "adaptation.frozen": True, "adaptation.spread": 0.2}
-        )
-        loop.run(0.2)
-        optimizers[count] = loop.planner.solver.optimizer
-    saved = {n: (o.states.copy(), o.efforts.copy(), o.gains.copy()) for n, o in optimizers.items()}
+def render_payload_headline(results: dict) -> str:
+    errors = results["payload"]["error_m"]
+    return pages.headline(
+        results,
+        f"{_millimetres(errors['adapting'])} with adaptation, and "
+        f"{_millimetres(errors['observer'])} with the disturbance observer alone",
+    )
 
-    def restore(count: int) -> None:
-        optimizer = optimizers[count]
-        optimizer.states[:], optimizer.efforts[:], optimizer.gains[:] = saved[count]
 
-    runs = {n: partial(o.solve, o.states[0] + 0.1, 1, 0.0) for n, o in optimizers.items()}
-    seconds = least_seconds(runs, rounds, 5, restore)
-    return {
-        "one_us": 1e6 * seconds[1],
-        "eight_us": 1e6 * seconds[8],
-        "times": seconds[8] / seconds[1],
-    }
+RENDERERS = {
+    "robustness.payload": render_payload,
+    "robustness.cartpoles": render_cartpoles,
+    "robustness.encoders": render_encoders,
+    "robustness.error": render_payload_headline,
+}

@@ -11,35 +11,48 @@ from lqbr_control.models.robot import Robot
 from lqbr_control.workflows.lockstep import Lockstep
 from lqbr_control.workflows.trials import draw_plants, with_plant
 
-Plant = dict[str, Any]
+Changes = dict[str, Any]  # dotted settings
+Plant = dict[str, Any]  # the true values, under their keys in the section `simulation`
+
 # Success: the pole is within 0.1 rad for the last 2 s of 6, and the cart never meets an end stop.
 CASE = {"simulation.duration": 6, "simulation.hold_time": 2, "simulation.tolerance": [2.0, 0.1]}
 CERTAIN = {f"uncertain.{key}": [] for key in ("link_mass", "friction", "delay")} | {"mpc.models": 1}
+# A controller that ignores the example's own ranges still swings up, so these are much wider.
+WIDE_RANGES = {
+    "uncertain.link_mass": [0.4, 3.0],
+    "uncertain.friction": [0, 4, 0, 0],  # N on the cart, and none on the pole
+    "uncertain.delay": [0, 0.06],  # s
+    "robot.delay": 0.03,
+}
 
 
-def cartpole(changes: dict[str, Any]) -> Config:
+def cartpole(changes: Changes) -> Config:
     return schema.changed(load_config(find_config("cartpole_uncertain")), CASE | changes)
 
 
-def plants(count: int, seed: int) -> list[Plant]:
-    config = cartpole({"simulation.seed": seed})
+def plants(count: int, seed: int, ranges: Changes | None = None) -> list[Plant]:
+    config = cartpole((ranges or {}) | {"simulation.seed": seed})
     return draw_plants(load_robot(config), config, count)
 
 
-def told(plant: Plant) -> dict[str, Any]:
-    known = {
-        "link_mass": plant["link_mass"],
-        "friction": plant["friction"],
-        "delay": plant["delay"][0],
+def told(plant: Plant) -> Changes:
+    """The settings that make this plant the controller's model."""
+    (delay,) = plant["delay"]
+    return {
+        "robot.link_mass": plant["link_mass"],
+        "robot.friction": plant["friction"],
+        "robot.delay": delay,
     }
-    return CERTAIN | {f"robot.{key}": value for key, value in known.items()}
 
 
 def swings_up(
-    plant: Plant, changes: dict[str, Any], build: Callable[[Robot, Any], Lockstep] = Lockstep
+    plant: Plant, changes: Changes, build: Callable[[Robot, Config], Lockstep] = Lockstep
 ) -> bool:
     config = cartpole(changes)
-    loop, own = build(load_robot(config), with_plant(config, plant)), config.simulation
-    loop.run(own.duration - own.hold_time)
-    # A pole that is not up by now cannot have been so for the whole hold time.
-    return bool(abs(loop.judge.error[1]) <= own.tolerance[1]) and loop.run(own.hold_time).succeeded
+    simulation = config.simulation
+    loop = build(load_robot(config), with_plant(config, plant))
+    loop.run(simulation.duration - simulation.hold_time)
+    # A pole that is not up by now cannot stay so for the whole hold time.
+    if (abs(loop.judge.error) > simulation.tolerance).any():
+        return False
+    return loop.run(simulation.hold_time).succeeded
