@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lqbr_control.config.config import Config, changes_loop
+from lqbr_control.drives.catalog import build_drive
 from lqbr_control.errors import ConfigError
 from lqbr_control.estimation.estimator import noise_levels
 from lqbr_control.messages.estimate import Estimate, Sensor
@@ -20,19 +21,22 @@ from lqbr_control.policies.policy import Policy, Structure, structure_of
 from lqbr_control.policies.time_varying import split_blocks
 from lqbr_control.tracking import interlocks
 from lqbr_control.tracking.diagnosis import Diagnosis, sensor_faults
-from lqbr_control.tracking.law import ControlLaw, Source
-from lqbr_control.tracking.model_error import allowances
+from lqbr_control.tracking.gravity_check import GravityCheck
+from lqbr_control.tracking.law import ControlLaw, fallback_of
+from lqbr_control.tracking.model_error import model_error_inputs
 from lqbr_control.tracking.plan_follower import MAX_LEAD, PlanFollower
 from lqbr_control.tracking.release import MAX_SLIPS, Release
 from lqbr_control.tracking.saved_policy import SavedPolicy
 from lqbr_control.tracking.tick_clock import TickClock
+from lqbr_control.tracking.torque_path import LawChecks, Source
 from lqbr_control.tracking.trust import Trust
 
 BALANCE_REGION = 0.3  # rad or m from the goal, within which the regulator can take over
-SETTLING_TIME = 0.02  # s that the estimator takes to settle on other readings
 
 
 class Fault(NamedTuple):
+    """Something that went wrong, and the stamp of the state at which it was noticed."""
+
     time: float
     reason: str
 
@@ -40,89 +44,77 @@ class Fault(NamedTuple):
         return f"{self.time:.3f} s: {self.reason}"
 
 
-def fallback_of(robot: Robot, settings: Config) -> str:
-    """hold, damp or regulator."""
-    stated = settings.safety.fallback
-    return stated if stated != "auto" else "regulator" if robot.swings.any() else "hold"
-
-
 class Controller:
     """Turns estimates and plans into commands, and never waits for either.
 
-    It follows plans of a given structure, or runs a saved policy, or with neither it can only hold.
-    In a simulation, which `simulated_speed` [rad/s] marks, it arms itself and goes at that speed.
+    `policy` is the structure of the plans that it will follow, or a saved policy to run. With None,
+    it can only hold, as in the watchdog. In a simulation, which `simulated_speed` [rad/s] marks, it
+    arms itself and goes at that speed.
 
-    Its state is `mode`, which users see; `source`, which decides the effort within a mode; the
-    emergency stop's latch `stopped`; `release`, while it is disarming; and `trust`.
+    Its state is:
+        mode               what users see
+        source             what decides the effort within that mode
+        emergency_stopped  the emergency stop's latch
+        release            the disarming that is under way, if any
+        trust              what the monitor has found out about the drive
+
+    Its owner calls `update` with each estimate, `supervise` now and then, and sends `report`.
     """
 
     def __init__(
         self,
         robot: Robot,
-        settings: Config,
+        config: Config,
         policy: Structure | Policy | None,
         simulated_speed: float | None = None,
     ) -> None:
         self.robot, self._simulated_speed = robot, simulated_speed
         self.structure = structure = None if policy is None else structure_of(policy)
-        self._law = law = ControlLaw(robot, structure, settings.goal.frame)
+        self.drive = build_drive(robot, config)
+        self._law = law = ControlLaw(robot, self.drive, structure, config.goal.frame)
         self._follower = PlanFollower(law, structure, robot.dynamics.x) if structure else None
-        self._saved = SavedPolicy(robot, policy) if isinstance(policy, Policy) else None
+        self._saved_policy = SavedPolicy(robot, policy) if isinstance(policy, Policy) else None
         self.parameters = law.inputs.parameters  # of the model, from the latest plan
         self.report, self.clock = Report(robot), TickClock()
-        self._computed = self.report.field("state", "load")
-        self._estimate = Estimate(robot)  # the latest; the law's input
-        self._sensors = self._estimate.sensors.copy()
-        self.trust = Trust(law.inputs.trust, robot, settings.robot)
+        self._computed_fields = self.report.fields.computed
+        self._estimate = Estimate(robot)  # the latest
+        self._sensors = self._estimate.sensors.copy()  # as they were at the last tick
+        self.trust = Trust(law.inputs.trust, robot, config.robot)
         self._diagnosis = Diagnosis(robot, law, self.report, self.trust)
+        self._gravity_check = GravityCheck(robot, law, self.trust)
         self.faults: deque[Fault] = deque(maxlen=100)  # for the owner to take
-        self.stopped = False
+        self.emergency_stopped = False
         self.release: Release | None = None
         self.driven = False  # whether the drive applies the report's command, new or left standing
-        self.blocked: str | None = None  # the owner's own reason not to arm
+        self.outside_blocker: str | None = None  # a reason not to arm that only the owner knows
         self.regulator: np.ndarray | None = None  # the block that balances about the goal
         self._arms_itself = simulated_speed is not None
         self._lose_control(Mode.DISARMED, Source.STANDING)
-        self.limits = Limits.of(robot, settings.limits)
-        self.retune(settings)
+        self.retune(config)
 
-    def check(self, settings: Config) -> None:
+    def check(self, config: Config) -> None:
         """Refuse live settings that are malformed, or that would drop the robot."""
-        robot, limits = self.robot, Limits.of(self.robot, settings.limits)
-        allowances(robot, settings, limits.effort)
-        noise_levels(robot, settings.estimator)
+        robot, limits = self.robot, Limits.of(self.robot, config.limits)
+        model_error_inputs(robot, config, limits.effort)
+        noise_levels(robot, config.estimator)
         if self.mode in COMMANDING:
             holding = self._law.outputs.weight + self.report.load_effort
             interlocks.check_effort_limits(robot, self.limits, limits, holding)
-            interlocks.check_state_timeout(self.clock, settings.controller.state_timeout)
-        if self._saved and self.mode is Mode.ACTIVE and changes_loop(self._settings, settings):
+            interlocks.check_state_timeout(self.clock, config.controller.state_timeout)
+        if self._saved_policy and self.mode is Mode.ACTIVE and changes_loop(self._config, config):
             raise ConfigError(
                 "No policy server can rehearse this change for a saved policy: disarm first."
             )
 
-    def retune(self, settings: Config) -> None:
+    def retune(self, config: Config) -> None:
         """Apply live settings that `check` has passed."""
-        robot, law, own = self.robot, self._law, settings.controller
-        old, self.limits = self.limits, Limits.of(robot, settings.limits)
-        self._settings, self._fallback, limits = settings, fallback_of(robot, settings), self.limits
-        self.clock.period, self.clock.timeout = 1 / own.rate, own.state_timeout
-        self.longest_silence = max(settings.watchdog.timeout, 3 / own.rate)
-        values = allowances(robot, settings, limits.effort) | {
-            "bandwidth": min(own.hold_bandwidth, own.rate / 10),  # or sampling unsettles it
-            "spring": self._fallback != "damp",
-            "avoids": bool(settings.constraints.spheres or settings.constraints.half_spaces),
-            "most_error": own.tracking_error,
-            "position_noise": noise_levels(robot, settings.estimator)["position_noise"],
-            "effort_limit": limits.effort,
-            "effort_rate": limits.effort_rate,
-            "lower": limits.lower,
-            "upper": limits.upper,
-            "velocity_limit": limits.velocity,
-        }
-        for name, value in values.items():
-            getattr(law.inputs, name)[:] = value
-        law.states.widened_lower[limits.lower > old.lower] = -np.inf
-        law.states.widened_upper[limits.upper < old.upper] = np.inf
+        self._config, self._fallback = config, fallback_of(self.robot, config)
+        self.limits = Limits.of(self.robot, config.limits)
+        self.clock.period = 1 / config.controller.rate
+        self.clock.timeout = config.controller.state_timeout
+        # s without a command, after which the watchdog takes over
+        self.max_silence = max(config.watchdog.timeout, 3 / config.controller.rate)
+        self._law.configure(config, self.limits)
 
     @property
     def plan(self) -> Plan | None:
@@ -132,7 +124,12 @@ class Controller:
     def receive(self, plan: Plan) -> bool:
         """Keep a plan, unless it is over, far ahead, or from before control was last lost."""
         current = plan.start - MAX_LEAD <= self.clock.time <= plan.expiry
-        if self._follower is None or self._saved or plan.epoch != self.report.epoch or not current:
+        if (
+            self._follower is None
+            or self._saved_policy
+            or plan.epoch != self.report.epoch
+            or not current
+        ):
             return False
         self._follower.add(plan)
         if self.mode is Mode.ACTIVE:
@@ -143,16 +140,16 @@ class Controller:
 
     def arming_blocker(self, now: float) -> str | None:
         """Why the controller cannot be armed now."""
-        robot = self.robot
-        stated = self._settings.robot.adds_gravity is not None or self._simulated_speed is not None
-        planless = not (self.plan or self._saved)
+        robot, limits = self.robot, self.limits
+        simulated = self._simulated_speed is not None
+        gravity_is_stated = simulated or self._config.robot.adds_gravity is not None
         return (
-            interlocks.drive_blocker(robot, self.limits, self.trust, stated)
-            or ("The emergency stop is latched: reset it first." if self.stopped else None)
+            interlocks.drive_blocker(robot, limits, self.trust, gravity_is_stated)
+            or interlocks.emergency_stop_blocker(self.emergency_stopped)
             or interlocks.state_blocker(self.clock, self._sensors, now)
-            or interlocks.pose_blocker(robot, self.limits, self._law.outputs.weight)
-            or self.blocked
-            or ("There is no valid plan yet: check the policy server." if planless else None)
+            or interlocks.pose_blocker(robot, limits, self._law.outputs.weight)
+            or self.outside_blocker
+            or interlocks.plan_blocker(bool(self.plan or self._saved_policy))
         )
 
     def arm(self, now: float) -> str | None:
@@ -161,28 +158,34 @@ class Controller:
             return None
         if (blocker := self.arming_blocker(now)) is not None:
             return blocker
-        self._arms_itself, self.regulator, self.report.arming = False, None, _new_id()
+        self._arms_itself, self.regulator, self.release = False, None, None
+        self.report.arming = _new_id()
         if not self.driven:
-            # A drive that adds no gravity needs the whole weight as its brakes come off.
-            first = 0.0 if self.trust.adds_gravity.item() else self._law.outputs.weight
-            self.adopt_command(np.clip(first, -self.limits.effort, self.limits.effort))
-        self._diagnosis.begin(self.clock.time)
-        self.release = None
-        if self._saved is None:
+            self.adopt_command(self._first_command())
+        # Arming is the user's word that whatever made a joint shake has been mended.
+        self.trust.softened[:] = 0.0
+        self._gravity_check.begin(self.clock.time)
+        if self._saved_policy is None:
             self._enter(Mode.ACTIVE, Source.POLICY)
             return None
         self._lose_control(Mode.HOLDING, Source.HOLD)  # arming moves no real robot
         return None if self._simulated_speed is None else self.run_saved_policy()
 
+    def _first_command(self) -> np.ndarray:
+        """A drive that adds no gravity needs the whole weight at once, as its brakes come off."""
+        weight = np.clip(self._law.outputs.weight, -self.limits.effort, self.limits.effort)
+        effort = np.zeros_like(weight) if self.trust.adds_gravity.item() else weight
+        return self.drive.standing_command(effort, self._estimate.position[self.robot.actuated])
+
     def run_saved_policy(self) -> str | None:
         """Start it at the next state, or return the reason why not."""
-        if self._saved is None:
+        if self._saved_policy is None:
             return "There is no saved policy: set policy.file."
         if self.mode is not Mode.HOLDING:
             return f"The controller is {self.mode!s}, not armed and holding."
-        speed = self._simulated_speed or self._settings.goal.speed
+        speed = self._simulated_speed or self._config.goal.speed
         try:
-            self._saved.start(self.clock.time, self._estimate.position, self.limits, speed)
+            self._saved_policy.start(self.clock.time, self._estimate.position, self.limits, speed)
         except ConfigError as error:
             return str(error)
         self._enter(Mode.ACTIVE, Source.APPROACH)
@@ -197,13 +200,13 @@ class Controller:
                 self._lose_control(Mode.STOPPING, Source.HOLD)
 
     def emergency_stop(self) -> None:
-        self.stopped, self._arms_itself = True, False
+        self.emergency_stopped, self._arms_itself = True, False
         self.fault("emergency stop")
 
     def fault(self, reason: str) -> None:
         """Go to the fallback until armed again."""
         if self.mode in ARMED:
-            self._note(reason)
+            self._record_fault(reason)
             self._fall_back(Mode.FAULT)
 
     def watch(self, other: Report) -> None:
@@ -216,7 +219,7 @@ class Controller:
         """Keep the robot, starting from the command that another left standing."""
         self.watch(other)
         self.report.arming = other.arming
-        self._note(reason)
+        self._record_fault(reason)
         self._fall_back(Mode.FAULT)
 
     def give_way(self, watchdog: Report) -> None:
@@ -224,14 +227,14 @@ class Controller:
         if self.mode in COMMANDING:
             if watchdog.arming != self.report.arming:  # sent before it heard of this arming
                 return
-            self._note("the watchdog took over")
+            self._record_fault("the watchdog took over")
         self.watch(watchdog)
         self._go_silent(Mode.SUPERSEDED if watchdog.mode in COMMANDING else Mode.DISARMED)
 
     def fall_silent(self, reason: str = "") -> None:
         """Stop at once, and forget what was learned, because our commands no longer act."""
         if reason and self.mode in COMMANDING:
-            self._note(reason)
+            self._record_fault(reason)
         self.adopt_command(None)
         self._go_silent(Mode.DISARMED)
 
@@ -242,7 +245,7 @@ class Controller:
         clock = self.clock
         self._estimate.numbers[:] = estimate.numbers
         self.report.time = time = estimate.time
-        jump = clock.hear(time, now)
+        jump = clock.receive(time, now)
         if estimate.sensors.tobytes() != self._sensors.tobytes():
             self._sensors_changed(estimate.sensors)
         if jump is not None:
@@ -259,64 +262,68 @@ class Controller:
         if self.source is Source.POLICY and plan is not None and self._follower:
             self._follower.load(plan, time, estimate.state)
         self._tick(dt, now)
-        if self._arms_itself and (plan or self._saved):
+        if self._arms_itself and (plan or self._saved_policy):
             self.arm(now)
         return True
 
     def supervise(self, now: float) -> bool:
         """Call every few periods. Return whether `report` is new, because states have stopped."""
         clock = self.clock
-        if now < clock.heard:  # this clock was reset
+        if now < clock.received_at:  # this clock was reset
             if self._simulated_speed is not None:  # its clock can come before its first state
-                self._time_jumped(now - clock.heard)
-            clock.heard = clock.commanded = -math.inf
+                self._time_jumped(now - clock.received_at)
+            clock.received_at = clock.commanded_at = -math.inf
         if self.mode not in COMMANDING:
             return False
-        if now - clock.heard <= clock.timeout:
-            return clock.is_late(now) and not self.robot.swings.any() and self._wait(now)
+        if now - clock.received_at <= clock.timeout:
+            # A robot that swings needs its last command, and not a mean, even while it waits.
+            waits = clock.is_late(now) and not self.robot.swings.any()
+            if waits:
+                self._wait(now)
+            return waits
         if self._sensors.min() < Sensor.MISSING:
-            self._note("joint states stopped or are invalid")
+            self._record_fault("joint states stopped or are invalid")
             self._sensors[:] = self._estimate.sensors[:] = Sensor.MISSING
             self._hold_by_other_readings(True, now)
-        if (dt := now - clock.commanded) < 0.9 * clock.period:
+        if (dt := now - clock.commanded_at) < 0.9 * clock.period:
             return False
         self._tick(min(dt, 2 * clock.timeout), now)
         return True
 
-    def _wait(self, now: float) -> bool:
-        """Go to the mean of the last commands, with no time passing for the rest of the law."""
-        law, commanded = self._law, self.clock.commanded
-        law.inputs.waiting[0], law.inputs.dt[0] = 1.0, 1e-9
-        law.inputs.step[0] = self.clock.take_step(now)
-        law.run()
-        law.inputs.waiting[0], self.clock.commanded = 0.0, commanded
-        law.commit()
-        self._computed[:] = law.outputs.report
-        return True
+    def _wait(self, now: float) -> None:
+        """A state is late, but not yet lost. This command does not count as a tick."""
+        commanded_at = self.clock.commanded_at
+        self._law.run_while_waiting(self.clock.take_command_interval(now))
+        self.clock.commanded_at = commanded_at
+        self._law.commit()
+        self._computed_fields[:] = self._law.outputs.report
 
     def _tick(self, dt: float, now: float) -> None:
         """Run the law, and run it again if what it found has changed the state."""
         law, commanding = self._law, self.mode in COMMANDING
         law.inputs.estimate[:], law.inputs.dt[0] = self._estimate.numbers, dt
-        law.inputs.step[0] = self.clock.take_step(now) if commanding else 0.0
+        law.inputs.command_interval[0] = (
+            self.clock.take_command_interval(now) if commanding else 0.0
+        )
         law.run()
         if commanding and self._react(dt, now):
             law.run()
             self.report.trust[:] = self.trust.numbers
         law.commit()
-        self._computed[:] = law.outputs.report
+        self._computed_fields[:] = law.outputs.report
 
     def _react(self, dt: float, now: float) -> bool:
-        finite, alarm, unexplained = self._law.outputs.checks.tolist()
-        if unexplained and self._diagnosis.gravity_time_left > 0:
+        """Act on what the law has found. Return whether that may have changed its inputs."""
+        checks = LawChecks(*self._law.outputs.checks.tolist())
+        if checks.any_unexplained and self._gravity_check.time_left > 0:
             before = self.trust.numbers.copy()
-            if (cause := self._diagnosis.check_gravity(dt)) is not None:
+            if (cause := self._gravity_check.update(self.clock.time, dt)) is not None:
                 self._hold_after(cause)
             if (before != self.trust.numbers).any():
                 return True
-        if alarm:
+        if checks.alarm:
             self._hold_after(self._diagnosis.alarm())
-        elif self.source is Source.POLICY and not finite:
+        elif self.source is Source.POLICY and not checks.policy_is_finite:
             self._lose_plans("the policy is not finite")
         elif self.source is Source.REGULATOR and not self._can_balance():
             self._enter(self.mode, Source.HOLD)
@@ -331,68 +338,76 @@ class Controller:
             if release.has_waited_blind(now):
                 self._go_silent(Mode.DISARMED)
         elif self.mode is Mode.STOPPING:
-            if release.may_let_go(now):
+            if release.begin_trial_if_still(now):
                 self._enter(Mode.RELEASING, Source.STANDING)
         elif release.has_slipped(now):
             if release.slips == MAX_SLIPS:
-                self._note("the robot will not stand without feedback, so it is still being held")
+                self._record_fault(
+                    "the robot will not stand without feedback, so it is still being held"
+                )
             self._enter(Mode.STOPPING, Source.HOLD)
         elif release.has_stood(now):
             self._go_silent(Mode.DISARMED)
 
     def _approach(self, time: float) -> None:
-        assert self._saved is not None and self._follower is not None
-        if (reference := self._saved.reference(time)) is not None:
-            self._law.inputs.reference[:], self._law.inputs.age[0] = reference, 0.0
+        """Lead the robot to where the saved policy starts, and start it there."""
+        assert self._saved_policy is not None and self._follower is not None
+        if (reference := self._saved_policy.reference(time)) is not None:
+            self._law.inputs.reference[:], self._law.inputs.plan_age[0] = reference, 0.0
             return
-        self._follower.add(Plan.lasting(self.robot, self._saved.policy, self.report.epoch, time))
+        self._follower.add(
+            Plan.lasting(self.robot, self._saved_policy.policy, self.report.epoch, time)
+        )
         self._enter(Mode.ACTIVE, Source.POLICY)
 
     # Transitions.
 
     def _sensors_changed(self, sensors: np.ndarray) -> None:
+        """The estimator has come to doubt a reading, or trusts one again."""
         was_blind, blind = self._sensors >= Sensor.MISSING, sensors >= Sensor.MISSING
         for reason in sensor_faults(self.robot, self._sensors, sensors):
             if self.mode in COMMANDING or not blind.any():
-                self._note(reason)
-        self._law.states.watched_for[:] = -SETTLING_TIME
+                self._record_fault(reason)
+        self._law.expect_other_readings()
         self._sensors[:] = sensors
         if self.mode in COMMANDING and (blind != was_blind).any():
-            self._hold_by_other_readings(bool(blind.all()), self.clock.heard)
+            self._hold_by_other_readings(bool(blind.all()), self.clock.received_at)
 
     def _hold_by_other_readings(self, all_lost: bool, now: float) -> None:
         # A position that has jumped may lie outside a limit, which must not pull the robot in.
-        self._law.states.widened_lower[:], self._law.states.widened_upper[:] = -np.inf, np.inf
+        self._law.widen_limits()
         if self.release:
             self.release.start_again(now)
         stopped = Mode.STOPPING if self.release else Mode.FAULT
         self._lose_control(Mode.RELEASING if all_lost else stopped, Source.HOLD)
 
     def _time_jumped(self, interval: float) -> None:
-        if self._simulated_speed is not None and interval < 0 and not self.stopped:
+        if self._simulated_speed is not None and interval < 0 and not self.emergency_stopped:
             self.fall_silent()  # the simulator was reset
             self._arms_itself = True
-        self._law.states.holding[:], self._law.states.watched_for[:] = 0.0, -SETTLING_TIME
+        self._law.hold_afresh()
+        self._law.expect_other_readings()
         self.fault(f"time jumped by {interval:.3g} s")
         self._lose_control(self.mode, self.source)
 
     def _lose_plans(self, reason: str) -> None:
-        self._note(reason)
+        self._record_fault(reason)
         self._fall_back(Mode.HOLDING)
 
     def _hold_after(self, cause: str) -> None:
         """The world disagrees with the model, so a regulator made on it is of no use either."""
-        self._note(cause)
+        self._record_fault(cause)
         self._lose_control(Mode.STOPPING if self.release else Mode.FAULT, Source.HOLD)
 
     def _fall_back(self, mode: Mode) -> None:
         """A robot near its goal stays under its regulator, if that is its fallback."""
-        balances = self._fallback == "regulator" and self.trust.whole and self._can_balance()
+        balances = self._fallback == "regulator" and self.trust.is_intact and self._can_balance()
         if balances:
             self._law.inputs.regulator[:] = self.regulator
         self._lose_control(mode, Source.REGULATOR if balances else Source.HOLD)
 
     def _can_balance(self) -> bool:
+        """Whether there is a regulator, and the robot is near enough to its goal."""
         robot, q = self.robot, self._estimate.position
         if self.regulator is None:
             return False
@@ -410,12 +425,21 @@ class Controller:
         law, report = self._law, self.report
         if command is None and self.driven:
             law.forget_efforts()
+        effort_before = self._standing_effort()
         law.inputs.driven[0] = report.driven = self.driven = command is not None
-        law.states.command[:] = law.states.mean_command[:] = 0.0 if command is None else command
-        report.applied += (1 - 2 * self.trust.reversed) * (law.states.command - report.command)
-        report.command[:] = law.states.command
+        report.command[:] = 0.0 if command is None else command
+        law.states.command[:] = law.states.mean_command[:] = report.command
+        report.applied += self.trust.motor_signs * (self._standing_effort() - effort_before)
+
+    def _standing_effort(self) -> np.ndarray | float:
+        """What the report's command asks of the motors, in the report's state."""
+        if not self.driven:
+            return 0.0
+        report, driven = self.report, self.robot.actuated
+        return self.drive.effort(report.command, report.position[driven], report.velocity[driven])
 
     def _lose_control(self, mode: Mode, source: Source) -> None:
+        """Enter this state, and void every plan so far: none of them knows what has happened."""
         self.report.epoch, self._law.inputs.load_is_known[0] = _new_id(), 0.0
         if self._follower:
             self._follower.clear()
@@ -426,13 +450,13 @@ class Controller:
         self.report.mode = self.mode = mode
         inputs.source[0] = self.source = source
         inputs.armed[0] = mode in ARMED or source is Source.REGULATOR
-        inputs.tracks[0] = source is Source.POLICY and self._saved is None
+        inputs.tracks[0] = source is Source.POLICY and self._saved_policy is None
         self.report.trust[:] = self.trust.numbers
 
-    def _note(self, reason: str) -> None:
+    def _record_fault(self, reason: str) -> None:
         self.faults.append(Fault(self.clock.time, reason))
 
 
 def _new_id() -> int:
-    """Random, so that a restarted controller's differ too; exact as a float64."""
+    """Random, so that a restarted controller's differ too, and small enough for a float64."""
     return secrets.randbits(48)

@@ -2,14 +2,16 @@
 
     effort = g(q) + load - M (w^2 (q - anchor) + 2 w v)
 
+This is a critically damped spring of bandwidth w about `anchor`.
+
 A load and a contact look the same at rest, so the hold tries which it is. It lets `load` leak away
 and the anchor follow the joint. A contact's force then fades, and the joint hardly moves. A real
 load makes the joint sink: after a few milliradians the leak stops, and an integrator takes the
 load up again. The trial is repeated whenever an outside force changes, so a hand can push the robot
 away, while a weight cannot.
 
-Feedback acts only through readings that are trusted. A joint without them is braked by dead
-reckoning, and then keeps the effort that was holding it.
+Feedback acts only through readings that are trusted. A joint without them is called blind. It is
+braked by dead reckoning, and then keeps the effort that was holding it.
 """
 
 from typing import NamedTuple
@@ -20,204 +22,153 @@ from lqbr_control.kernels.recurrence import Recurrence
 from lqbr_control.kernels.signals import clip, limited, low_pass
 from lqbr_control.models.plant import difference
 from lqbr_control.models.robot import Robot
-from lqbr_control.tracking.guards import affordable_bandwidth, driven_inertia
+from lqbr_control.tracking.guards import driven_inertia, rate_limited_bandwidth
+from lqbr_control.tracking.load import (
+    LOAD_BANDWIDTH,
+    carried_load,
+    configured_weight,
+    friction_margin,
+)
 from lqbr_control.tracking.monitor import Observations
 
-LEAK_BANDWIDTH, LOAD_BANDWIDTH = 5.0, 10.0  # rad/s: of the trial, and of measuring the load
-SLIP_BANDWIDTH = 30.0  # rad/s
-INTEGRAL_SHARE = 0.2  # of w; stable with up to ten times the modelled inertia
-DEADBAND = 0.001  # rad or m, in which the integrator rests, or it would hunt against friction
-LONGEST_PULL = 0.05  # rad or m: the anchor is dragged along beyond this, so nothing springs back
+LEAK_BANDWIDTH = 5.0  # rad/s
+# The integrator's bandwidth over w. This is stable with up to ten times the modelled inertia.
+INTEGRAL_RATIO = 0.2
+DEADBAND = 0.001  # rad or m, within which the integrator rests, or it would hunt against friction
+MAX_OFFSET = 0.05  # rad or m, beyond which the anchor is dragged along, so nothing springs back
 BRAKING_TIME = 0.2  # s before the first trial
-# How far a joint may sink in a trial [rad or m]: under model error, and under an outside force.
-SINK, GIVE_WAY = 0.003, 0.025
-# The change of an outside force, as a share, that starts a new trial. Lifting a load raises the
-# force too, by its friction, so a rise while moving against it must be larger.
-CHANGE, RISE_AGAINST = 0.2, 0.5
-# A standing effort is moved off the edge of static friction by the larger of these shares of the
-# modelled and of the unknown friction.
-FRICTION_MARGIN, UNKNOWN_FRICTION_MARGIN = 0.5, 0.12
+MAX_SINKING = 0.003  # rad or m that a joint may sink in a trial, under model error
+MAX_GIVING_WAY = 0.025  # rad or m, likewise under an outside force
+# A new trial starts when an outside force changes by this fraction. Lifting a load raises the force
+# too, by its friction, so a rise while the joint moves against the force must be larger.
+RETRIAL_CHANGE = 0.2
+RETRIAL_RISE_WHILE_LIFTING = 0.5
 
 
-class Guidance(NamedTuple):
-    """What the controller asks of the hold. Arrays have a row a joint."""
+class HoldRequest(NamedTuple):
+    """What the controller asks of the hold."""
 
     engaged: ca.SX  # whether the hold commands the robot
-    guided: ca.SX  # whether its anchor follows `reference`, in which case it tries nothing
-    reference: ca.SX  # (2 nq,)
+    guided: ca.SX  # whether its anchor follows `reference`, in which case it makes no trial
+    reference: ca.SX  # (q, v), shape (2 nq,)
     spring: ca.SX  # 0 to damp only
-    bandwidth: ca.SX  # the most w
-    blind: ca.SX
-    room: tuple[ca.SX, ca.SX]
+    max_bandwidth: ca.SX  # rad/s
+    blind: ca.SX  # (nq,)
+    lower: ca.SX  # (nq,): the limits on the anchor
+    upper: ca.SX
 
 
 class HoldEfforts(NamedTuple):
-    """Each (nu,), with any gravity that the drive adds."""
+    """The hold's answer. Each is (nu,), and includes any gravity that the drive adds."""
 
-    feedback: ca.SX
+    feedback: ca.SX  # the effort of the equation above
     standing: ca.SX  # what would keep the robot still without feedback
     weight: ca.SX  # g(q) of the configured model
-
-
-def reckoned_state(kernel: Recurrence, estimate: ca.SX, blind: ca.SX, dt: ca.SX) -> ca.SX:
-    """The estimate (q, v), with each blind joint carried on from the last tick."""
-    nq = blind.numel()
-    q, v = ca.vertsplit(kernel.state("reckoned_state", 2 * nq), nq)
-    a = kernel.state("reckoned_acceleration", nq)
-    ahead = ca.vertcat(q + dt * (v + dt / 2 * a), v + dt * a)
-    return ca.if_else(ca.vertcat(blind, blind), ahead, estimate)
-
-
-def reckon(
-    kernel: Recurrence, robot: Robot, seen: Observations, excess: ca.SX, blind: ca.SX
-) -> None:
-    """M a = `excess`, among the blind joints alone. Any other goes on as it was seen to."""
-    d = robot.dynamics
-    mass = d.mass_matrix(d.q) * (blind @ blind.T) + ca.diag(1 - blind)
-    effort = d.selection @ (d.parameters["actuator_gain"] * excess)
-    known = ca.densify(ca.if_else(blind, effort, seen.motion.acceleration))
-    kernel.advance("reckoned_state", d.x)
-    kernel.advance("reckoned_acceleration", ca.ldl_solve(known, *ca.ldl(mass)))
-
-
-def measure_load(
-    kernel: Recurrence, robot: Robot, seen: Observations, bounded: ca.SX, watched: ca.SX, dt: ca.SX
-) -> ca.SX:
-    """The effort that holds the robot, beyond the configured model's gravity: (nu,).
-
-    Adaptation's model would not do as the base, since a contact can pass for a payload in it. If
-    `bounded`, outside effort is left out.
-    """
-    d, S, zero = robot.dynamics, robot.dynamics.selection, ca.SX.zeros(robot.nq)
-    holding = d.tree.inverse_dynamics(d.q, zero, zero, robot.gravity)
-    holding -= seen.unexplained - bounded * seen.outside
-    load = S.T @ holding / d.parameters["actuator_gain"] - _configured_weight(robot)
-    # While a joint speeds up, an error in its inertia would pass for a load.
-    inertial = seen.motion.inertial + d.parameters["rotor_inertia"] * seen.motion.acceleration
-    # Smoothed, since the noise in r cancels only under a filter that stays the same.
-    inertial = low_pass(kernel.state("smooth_inertial", robot.nq), inertial, 2 * LOAD_BANDWIDTH, dt)
-    kernel.advance("smooth_inertial", inertial)
-    bandwidth = S.T @ (watched * LOAD_BANDWIDTH / (1 + (2 * inertial / seen.bounds.friction) ** 2))
-    measured = kernel.state("measured_load", robot.nu)
-    learned = ca.if_else(S.T @ watched, low_pass(measured, load, bandwidth, dt), measured)
-    return kernel.advance("measured_load", learned)
 
 
 def hold(
     kernel: Recurrence,
     robot: Robot,
-    asked: Guidance,
+    request: HoldRequest,
     seen: Observations,
     measured_load: ca.SX,
-    direction: ca.SX,
+    slip: ca.SX,
     dt: ca.SX,
 ) -> HoldEfforts:
-    """`direction` is the way that each joint is slipping."""
-    d, nq, rows = robot.dynamics, robot.nq, robot.actuated.tolist()
-    inputs, blind, q = kernel.inputs, asked.blind[rows], d.q[rows]
-    sighted = asked.engaged * (1 - blind)
-    continuing = sighted * kernel.state("holding", robot.nu)
-    kernel.advance("holding", sighted)
+    """`slip` (nq,) is the way that each joint is slipping. All below is for the driven joints."""
+    dynamics, driven = robot.dynamics, robot.actuated.tolist()
+    blind, slip = request.blind[driven], slip[driven]
+    has_feedback = request.engaged * (1 - blind)
+    continuing = has_feedback * kernel.state("holding", robot.nu)  # it held at the last tick too
+    kernel.advance("holding", has_feedback)
 
-    # A new anchor lies where the joint will have stopped, so that it does not pull back.
-    stop = d.q + limited(d.v / asked.bandwidth, LONGEST_PULL)
-    anchor = ca.if_else(continuing, kernel.state("anchor", robot.nu), stop[rows])
-    anchor = clip(anchor, asked.room[0][rows], asked.room[1][rows])
-    anchor = ca.if_else(asked.guided, asked.reference[:nq][rows], anchor)
-    offset = (1 - blind) * limited(difference(q, anchor, robot.wraps[rows]), LONGEST_PULL)
-    velocity = (d.v - asked.guided * asked.reference[nq:])[rows]
-
-    # No joint's feedback goes through the motor of one on the other side of the blind ones.
-    alike = blind @ blind.T + (1 - blind) @ (1 - blind).T
-    inertia = driven_inertia(d, d.mass_matrix(d.q)) * alike
-    rate = inputs["effort_rate"]
-    w = affordable_bandwidth(asked.bandwidth, rate, inertia @ velocity, inertia @ offset)
-    # Stiffer where a light joint's own damping would make it crawl.
-    stiffness = asked.spring * (w**2 * inertia + ca.diag(d.parameters["damping"][rows] * w / 2))
-
-    margin = _friction_margin(robot, inputs["unknown_friction"])[rows]
-    trying = (
-        _trial(kernel, robot, seen, direction, continuing, dt) * (1 - asked.guided) * (1 - blind)
+    offset = (1 - blind) * _offset_from_anchor(kernel, robot, request, continuing)
+    velocity = (dynamics.v - request.guided * request.reference[robot.nq :])[driven]
+    # Blind and sighted joints are uncoupled, so that neither's error moves the other's motor.
+    coupled = blind @ blind.T + (1 - blind) @ (1 - blind).T
+    inertia = driven_inertia(dynamics, dynamics.mass_matrix(dynamics.q)) * coupled
+    w = rate_limited_bandwidth(
+        request.max_bandwidth, kernel.inputs["effort_rate"], inertia @ velocity, inertia @ offset
     )
+    # The second term stiffens a light joint whose own damping would make it crawl.
+    stiffness = w**2 * inertia + ca.diag(dynamics.parameters["damping"][driven] * w / 2)
+    spring_effort = request.spring * stiffness @ offset
+    damping_effort = 2 * w * inertia @ velocity
+
+    in_trial = _in_trial(kernel, robot, seen, slip, continuing, dt)
+    in_trial *= (1 - request.guided) * (1 - blind)
+    anchor_offset = ca.if_else(in_trial, low_pass(offset, 0, w, dt), offset)
+    kernel.advance("anchor", dynamics.q[driven] - anchor_offset)
+
+    # Outside a trial, an integrator takes up the load. Under one that is beyond the bounds, the
+    # spring is at its longest and the joint still sinks, so the damping effort is taken up too.
     load = ca.if_else(continuing, kernel.state("load", robot.nu), measured_load)
-    # Without a spring there is nothing to integrate, so a load returns to what it was.
+    beyond_deadband = request.spring * stiffness @ (offset - limited(offset, DEADBAND))
+    is_sinking = seen.outside[driven] * velocity > 0
+    integrated = load - dt * w * (INTEGRAL_RATIO * beyond_deadband + is_sinking * damping_effort)
+    # Without a spring there is nothing to integrate, so the load returns to what it first was.
     first_load = ca.if_else(continuing, kernel.state("first_load", robot.nu), measured_load)
-    error = offset - limited(offset, DEADBAND)
-    # Under a load beyond the bounds the spring is at its longest, so the damping is taken up too.
-    sinking = (seen.outside[rows] * velocity > 0) * (2 * w * inertia @ velocity)
-    integrated = load - dt * w * (INTEGRAL_SHARE * stiffness @ error + sinking)
-    restored = ca.if_else(
-        asked.spring,
-        integrated,
-        low_pass(load, first_load - margin * direction[rows], LOAD_BANDWIDTH, dt),
-    )
-    load = ca.if_else(trying, low_pass(load, 0, LEAK_BANDWIDTH, dt), restored)
-    kernel.advance("load", limited(load, 2 * inputs["effort_limit"]))
-    bounded = clip(first_load, -seen.bounds.upper[rows], -seen.bounds.lower[rows])
-    kernel.advance("first_load", bounded)
-    kernel.advance("anchor", q - ca.if_else(trying, low_pass(offset, 0, w, dt), offset))
+    margin = friction_margin(robot, kernel.inputs["unknown_friction"])[driven]
+    restored = low_pass(load, first_load - margin * slip, LOAD_BANDWIDTH, dt)
+    leaked = low_pass(load, 0, LEAK_BANDWIDTH, dt)
+    load = ca.if_else(in_trial, leaked, ca.if_else(request.spring, integrated, restored))
+    kernel.advance("load", limited(load, 2 * kernel.inputs["effort_limit"]))
+    bounds = seen.bounds
+    kernel.advance("first_load", clip(first_load, -bounds.upper[driven], -bounds.lower[driven]))
 
-    # Only a slip shows where the band of static friction lies, so that is when the middle is noted.
-    carried, slipping = kernel.state("carried", robot.nu), ca.fabs(direction[rows])
-    middle = measured_load - margin * ca.sign(direction[rows])
-    noted = low_pass(carried, middle, SLIP_BANDWIDTH * slipping, dt)
-    noted = measured_load + limited(noted - measured_load, 2 * margin)
-    carried = kernel.advance("carried", ca.if_else(blind, carried, noted))
-    weight = _configured_weight(robot)
-    feedback = -stiffness @ offset - 2 * w * inertia @ velocity
-    # A joint that has stood through its trial needs nothing beyond its weight.
-    leaking = trying * (ca.fabs(load) > seen.bounds.friction[rows] / 4)
-    kernel.output("leaking", ca.mmax(leaking + (1 - kernel.next_states["tried"])))
+    leaking = in_trial * (ca.fabs(load) > bounds.friction[driven] / 4)
+    kernel.output("trial_pending", ca.mmax(leaking + (1 - kernel.next_states["braked"])))
+    weight = configured_weight(robot)
+    carried = carried_load(kernel, measured_load, margin, slip, blind, dt)
     return HoldEfforts(
-        feedback=weight + ca.if_else(blind, carried, load) + feedback,
-        standing=weight + ca.if_else(trying, 0, carried),
+        feedback=weight + ca.if_else(blind, carried, load) - spring_effort - damping_effort,
+        # A joint that has stood through its trial needs nothing beyond its weight.
+        standing=weight + ca.if_else(in_trial, 0, carried),
         weight=weight,
     )
 
 
-def _trial(
-    kernel: Recurrence,
-    robot: Robot,
-    seen: Observations,
-    direction: ca.SX,
-    continuing: ca.SX,
-    dt: ca.SX,
+def _offset_from_anchor(
+    kernel: Recurrence, robot: Robot, request: HoldRequest, continuing: ca.SX
 ) -> ca.SX:
-    """Which driven joints are trying whether their load is real."""
-    rows, nu = robot.actuated.tolist(), robot.nu
-    q, r, outside = robot.dynamics.q[rows], seen.unexplained[rows], seen.outside[rows] != 0
-    age = ca.mmax(continuing) * (kernel.state("hold_age") + dt)
-    tried = kernel.advance("tried", kernel.advance("hold_age", age) > BRAKING_TIME)
-    first = tried * (1 - kernel.state("tried")) * (1 - kernel.input("load_is_known"))
-
-    mark = continuing * kernel.state("tried_effort", nu)
-    was_outside = continuing * kernel.state("tried_outside", nu)
-    lifting = (ca.fabs(r) > ca.fabs(mark)) * (direction[rows] * r < 0)
-    share = ca.if_else(lifting, RISE_AGAINST, CHANGE)
-    changed = ca.fabs(r - mark) > ca.fmax(share * ca.fabs(mark), seen.bounds.friction[rows])
-    again = ca.fmax(first, ca.mmax(changed * ca.fmax(outside, was_outside)))
-    kernel.advance("tried_effort", ca.if_else(again, r, mark))
-    kernel.advance("tried_outside", ca.if_else(again, outside, was_outside))
-
-    start = kernel.advance("tried_from", ca.if_else(again, q, kernel.state("tried_from", nu)))
-    sunk = ca.fabs(difference(q, start, robot.wraps[rows])) > ca.if_else(outside, GIVE_WAY, SINK)
-    trying = ca.fmax(again, continuing * kernel.state("trying", nu)) * (1 - sunk)
-    return kernel.advance("trying", trying)
+    """q - anchor, shape (nu,)."""
+    q, v, driven = robot.dynamics.q, robot.dynamics.v, robot.actuated.tolist()
+    # A new anchor lies where the joint will have stopped, so that the spring does not pull it back.
+    stopping_place = q + limited(v / request.max_bandwidth, MAX_OFFSET)
+    anchor = ca.if_else(continuing, kernel.state("anchor", robot.nu), stopping_place[driven])
+    anchor = clip(anchor, request.lower[driven], request.upper[driven])
+    anchor = ca.if_else(request.guided, request.reference[: robot.nq][driven], anchor)
+    return limited(difference(q[driven], anchor, robot.wraps[driven]), MAX_OFFSET)
 
 
-def _friction_margin(robot: Robot, unknown_friction: ca.SX) -> ca.SX:
-    """A joint that slips takes its load and its friction. Left with both, it would slip on.
+def _in_trial(
+    kernel: Recurrence, robot: Robot, seen: Observations, slip: ca.SX, continuing: ca.SX, dt: ca.SX
+) -> ca.SX:
+    """Which driven joints are letting their load leak away, to see whether it is real."""
+    driven, nu = robot.actuated.tolist(), robot.nu
+    q, r = robot.dynamics.q[driven], seen.unexplained[driven]
+    is_outside = seen.outside[driven] != 0
 
-    The modelled friction is part of the measured load only near rest, where the model's fades.
-    """
-    d = robot.dynamics
-    modelled = FRICTION_MARGIN * d.parameters["friction"]
-    missed = 1 - ca.fabs(d.v) / ca.sqrt(d.v**2 + robot.friction_velocity**2)
-    unknown = UNKNOWN_FRICTION_MARGIN * unknown_friction * ca.DM(~robot.unguarded)
-    return modelled * missed + ca.fmax(unknown - modelled, 0)
+    # The first trial starts once the robot has been braked, unless a release has just shown that
+    # the load is real.
+    age = kernel.advance("hold_age", ca.mmax(continuing) * (kernel.state("hold_age") + dt))
+    just_braked = kernel.advance("braked", age > BRAKING_TIME) * (1 - kernel.state("braked"))
+    first = just_braked * (1 - kernel.input("load_is_known"))
 
+    # Another starts when an outside force has come, gone or changed since the last.
+    last_r = continuing * kernel.state("trial_effort", nu)
+    was_outside = continuing * kernel.state("trial_was_outside", nu)
+    lifting = (ca.fabs(r) > ca.fabs(last_r)) * (slip * r < 0)
+    fraction = ca.if_else(lifting, RETRIAL_RISE_WHILE_LIFTING, RETRIAL_CHANGE)
+    threshold = ca.fmax(fraction * ca.fabs(last_r), seen.bounds.friction[driven])
+    changed = (ca.fabs(r - last_r) > threshold) * ca.fmax(is_outside, was_outside)
+    starts = ca.fmax(first, ca.mmax(changed))
+    kernel.advance("trial_effort", ca.if_else(starts, r, last_r))
+    kernel.advance("trial_was_outside", ca.if_else(starts, is_outside, was_outside))
 
-def _configured_weight(robot: Robot) -> ca.SX:
-    d = robot.dynamics
-    gain = d.parameters.values()[d.parameters.span("actuator_gain")]
-    return d.selection.T @ d.gravity(d.q) / gain
+    # A joint's trial ends when it has sunk.
+    origin = kernel.advance("trial_origin", ca.if_else(starts, q, kernel.state("trial_origin", nu)))
+    allowed = ca.if_else(is_outside, MAX_GIVING_WAY, MAX_SINKING)
+    sunk = ca.fabs(difference(q, origin, robot.wraps[driven])) > allowed
+    running = ca.fmax(starts, continuing * kernel.state("in_trial", nu))
+    return kernel.advance("in_trial", running * (1 - sunk))

@@ -1,4 +1,7 @@
-"""What prevents arming, and which live changes a commanding controller refuses."""
+"""What prevents arming, and which live changes a commanding controller refuses.
+
+Each `*_blocker` returns its reason against arming, or None. Each `check_*` raises a ConfigError.
+"""
 
 import numpy as np
 
@@ -6,9 +9,11 @@ from lqbr_control.errors import ConfigError
 from lqbr_control.messages.estimate import Sensor
 from lqbr_control.models.limits import Limits
 from lqbr_control.models.robot import Robot
-from lqbr_control.tracking.diagnosis import listed
+from lqbr_control.tracking.diagnosis import name_joints
 from lqbr_control.tracking.tick_clock import TickClock
 from lqbr_control.tracking.trust import Trust
+
+MAX_STATE_INTERVAL = 2.5  # periods of controller.rate
 
 
 def drive_blocker(robot: Robot, limits: Limits, trust: Trust, gravity_stated: bool) -> str | None:
@@ -21,15 +26,23 @@ def drive_blocker(robot: Robot, limits: Limits, trust: Trust, gravity_stated: bo
     if trust.gravity_is_misstated:
         return "The robot has shown robot.adds_gravity to be wrong: correct it, and restart."
     if trust.reversed.any():
-        joints = listed(robot.actuated_names, trust.reversed)
+        joints = name_joints(robot.actuated_names, trust.reversed)
         return f"The motor or the encoder of {joints} is reversed: correct that, and restart."
     return None
+
+
+def emergency_stop_blocker(latched: bool) -> str | None:
+    return "The emergency stop is latched: reset it first." if latched else None
+
+
+def plan_blocker(has_policy: bool) -> str | None:
+    return None if has_policy else "There is no valid plan yet: check the policy server."
 
 
 def state_blocker(clock: TickClock, sensors: np.ndarray, now: float) -> str | None:
     if not clock.is_fresh(now) or sensors.max() >= Sensor.MISSING:
         return "There is no fresh state of every joint: check the topic and the estimator."
-    if clock.state_interval > 2.5 * clock.period:
+    if clock.state_interval > MAX_STATE_INTERVAL * clock.period:
         return (
             f"Joint states arrive at {1 / clock.state_interval:.0f} Hz, but controller.rate is "
             f"{1 / clock.period:.0f}: use the driver's fast topic, or lower the rate."

@@ -25,20 +25,28 @@ from lqbr_control.models.robot import Robot, per_joint
 from lqbr_control.models.tree import Placement, Tree
 from lqbr_control.models.uncertainty import Uncertainty
 
-# The defaults, and the shares of an effort limit to which they are cut on a weak joint.
-OUTSIDE_FORCE, OUTSIDE_SHARE = 30.0, 0.08  # N
-UNKNOWN_PAYLOAD, PAYLOAD_SHARE = 2.5, 0.4  # kg
-PRESSING_SHARE = 0.2  # that a joint may add while it fails to follow its reference
-FRICTION_SHARE, FRICTION_SHARE_WHEN_SWINGING = 0.03, 0.3
+# The defaults of `safety`. On a weak joint, each is cut to a fraction of the effort limit.
+OUTSIDE_FORCE = 30.0  # N
+OUTSIDE_FORCE_FRACTION = 0.08
+UNKNOWN_PAYLOAD = 2.5  # kg
+UNKNOWN_PAYLOAD_FRACTION = 0.4
+# More fractions of the effort limit: what a joint may add while it fails to follow its reference,
+# and its unknown friction, which on a joint that takes part in a swing stands for all its errors.
+PRESSING_FRACTION = 0.2
+FRICTION_FRACTION = 0.03
+SWINGING_FRICTION_FRACTION = 0.3
 FRICTION_SPEED = 2.0  # rad/s at which unknown damping is as large as unknown friction
 TOOL_RADIUS = 0.1  # m from the tool's frame, within which a load hangs or a force acts
-# Rotors may be this much lighter or heavier than modelled, as shares; and heavier again by what
-# the effort limit accelerates at this rate [rad/s^2], since most URDFs leave them out.
-LIGHTER_ROTOR, HEAVIER_ROTOR, ROTOR_ACCELERATION = 0.8, 2.0, 50.0
+# A rotor may be lighter or heavier than modelled by these fractions. Since most URDFs leave rotors
+# out, it may be heavier again by the inertia that the effort limit accelerates at this rate.
+LIGHTER_ROTOR = 0.8
+HEAVIER_ROTOR = 2.0
+ROTOR_ACCELERATION = 50.0  # rad/s^2
+UNLIMITED = 1e12  # N m, finite so that it can be multiplied by zero
 
 
-class Filtered(NamedTuple):
-    """Low-passed signals, a row a joint."""
+class FilteredMotion(NamedTuple):
+    """The monitor's low-passed signals that the bounds depend on. Each is (nq,)."""
 
     acceleration: ca.SX
     inertial: ca.SX  # M a + c, of the links
@@ -46,12 +54,12 @@ class Filtered(NamedTuple):
 
 
 class Bounds(NamedTuple):
-    """A row a joint, in N m or N."""
+    """How much effort the model may fail to explain. Each is (nq,), in N m or N."""
 
     lower: ca.SX  # of the model's error
     upper: ca.SX
     outside: ca.SX  # the limit on effort beyond those
-    friction: ca.SX  # the most that there may be
+    friction: ca.SX  # the largest that there may be
     unit_weight: ca.SX  # the effort of 1 kg at the tool
 
 
@@ -69,75 +77,88 @@ def tool_frames(robot: Robot, goal_frame: str) -> list[str]:
     ]
 
 
-def model_error_bounds(kernel: Recurrence, robot: Robot, frame: str, motion: Filtered) -> Bounds:
-    """`allowances` gives the inputs that this adds to the kernel."""
-    d, nq, gravity = robot.dynamics, robot.nq, ca.DM(robot.gravity)
-    placements = robot.tree.placements(d.q)
-    friction = kernel.input("unknown_friction", nq) + d.parameters["friction"]
-    masses = _link_weights(robot.tree, placements, gravity) + ca.fabs(motion.inertial)
-    either_way = friction + kernel.input("unknown_damping", nq) * ca.fabs(d.v)
-    either_way += kernel.input("mass_error") * masses
-    either_way += kernel.input("gain_error") * ca.fabs(motion.applied)
+def model_error_bounds(
+    kernel: Recurrence, robot: Robot, goal_frame: str, motion: FilteredMotion
+) -> Bounds:
+    """The intervals above, summed. `model_error_inputs` fills the inputs that this declares."""
+    dynamics, nq, gravity = robot.dynamics, robot.nq, ca.DM(robot.gravity)
+    parameters, placements = dynamics.parameters, robot.tree.placements(dynamics.q)
+    friction = kernel.input("unknown_friction", nq) + parameters["friction"]
+    link_efforts = _link_weights(robot.tree, placements, gravity) + ca.fabs(motion.inertial)
+    symmetric = friction + kernel.input("unknown_damping", nq) * ca.fabs(dynamics.v)
+    symmetric += kernel.input("mass_error") * link_efforts
+    symmetric += kernel.input("gain_error") * ca.fabs(motion.applied)
+    lower, upper = -symmetric, symmetric
 
-    modelled = d.parameters["payload_mass"] if robot.corrections.payload_frame else 0
-    lightest, heaviest = -modelled, ca.fmax(kernel.input("heaviest_payload") - modelled, 0)
-    most_payload = kernel.input("most_payload_effort", nq)
-    lower, upper, lever, unit_weight = -either_way, either_way, ca.SX.zeros(nq), ca.SX.zeros(nq)
-    for tool in tool_frames(robot, frame):
+    # The true payload, less the modelled one, lies between these masses.
+    modelled_mass = parameters["payload_mass"] if robot.corrections.payload_frame else 0
+    min_mass = -modelled_mass
+    max_mass = ca.fmax(kernel.input("heaviest_payload") - modelled_mass, 0)
+    max_payload_effort = kernel.input("max_payload_effort", nq)
+    lever, unit_weight = ca.SX.zeros(nq), ca.SX.zeros(nq)
+    for tool in tool_frames(robot, goal_frame):
         linear, angular = _jacobians(robot.tree, placements, tool)
-        pull = linear.T @ (gravity - linear @ motion.acceleration)
-        tilt = _norms(ca.skew(gravity) @ angular)
-        beside = limited(ca.fmax(heaviest, modelled) * TOOL_RADIUS * tilt, most_payload / 4)
-        ends = lightest * pull, limited(heaviest * pull, most_payload)
-        lower, upper = lower + ca.fmin(*ends) - beside, upper + ca.fmax(*ends) + beside
+        effort_per_kg = linear.T @ (gravity - linear @ motion.acceleration)
+        extremes = min_mass * effort_per_kg, limited(max_mass * effort_per_kg, max_payload_effort)
+        effort_per_kg_m = _norms(ca.skew(gravity) @ angular)  # of a centre beside the tool
+        off_centre = ca.fmax(max_mass, modelled_mass) * TOOL_RADIUS * effort_per_kg_m
+        off_centre = limited(off_centre, max_payload_effort / 4)
+        lower = lower + ca.fmin(*extremes) - off_centre
+        upper = upper + ca.fmax(*extremes) + off_centre
         lever = ca.fmax(lever, _norms(linear) + TOOL_RADIUS * _norms(angular))
         unit_weight += linear.T @ gravity
 
-    lighter = LIGHTER_ROTOR * d.parameters["rotor_inertia"] * motion.acceleration
+    lighter = LIGHTER_ROTOR * parameters["rotor_inertia"] * motion.acceleration
     heavier = -kernel.input("unknown_rotor", nq) * motion.acceleration
     lower, upper = lower + ca.fmin(lighter, heavier), upper + ca.fmax(lighter, heavier)
-    outside = ca.fmin(kernel.input("outside_force") * lever, kernel.input("most_outside", nq))
+    outside = ca.fmin(kernel.input("outside_force") * lever, kernel.input("max_outside", nq))
     return Bounds(lower, upper, outside, friction, unit_weight)
 
 
-def allowances(
-    robot: Robot, settings: Config, effort_limit: np.ndarray
+def model_error_inputs(
+    robot: Robot, config: Config, effort_limit: np.ndarray
 ) -> dict[str, np.ndarray | float]:
     """The kernel's inputs, from the `safety` settings, widened by the uncertain ranges."""
-    own, parameters, driven = settings.safety, robot.dynamics.parameters, robot.actuated
-    uncertainty = Uncertainty(robot, settings.uncertain)
-    lowest, highest = map(parameters.views, (uncertainty.lowest, uncertainty.highest))
+    safety, parameters, driven = config.safety, robot.dynamics.parameters, robot.actuated
+    uncertainty = Uncertainty(robot, config.uncertain)
+    lowest, highest = parameters.views(uncertainty.lowest), parameters.views(uncertainty.highest)
     width = parameters.views(uncertainty.highest - uncertainty.lowest)
-    # A motor's size says how large its errors are, however far `limits.effort` tightens it.
-    size = np.full(robot.nq, 1e12)  # a passive joint is not watched
-    size[driven] = np.minimum(
-        np.where(np.isfinite(robot.effort_limit), robot.effort_limit, effort_limit), 1e12
-    )
-    friction = size * np.where(robot.unguarded, FRICTION_SHARE_WHEN_SWINGING, FRICTION_SHARE)
-    if own.unknown_friction:
+    # A motor's rating says how large its errors are, however far `limits.effort` tightens it. A
+    # passive joint has none, and is not watched.
+    rating = np.full(robot.nq, UNLIMITED)
+    rated = np.where(np.isfinite(robot.effort_limit), robot.effort_limit, effort_limit)
+    rating[driven] = np.minimum(rated, UNLIMITED)
+
+    friction = rating * np.where(robot.unguarded, SWINGING_FRICTION_FRACTION, FRICTION_FRACTION)
+    if safety.unknown_friction:
         names = robot.actuated_names
-        friction[driven] = per_joint("safety.unknown_friction", own.unknown_friction, names)
-    force = per_joint("safety.outside_force", own.outside_force or OUTSIDE_FORCE, ["the tool"])
-    payload = per_joint("safety.unknown_payload", own.unknown_payload or UNKNOWN_PAYLOAD, ["it"])
-    declared = highest.payload_mass.item() if robot.corrections.payload_frame else 0.0
-    stated_payload = own.unknown_payload or settings.uncertain.payload_mass
-    rotor = HEAVIER_ROTOR * robot.rotor_inertia + size / ROTOR_ACCELERATION
+        friction[driven] = per_joint("safety.unknown_friction", safety.unknown_friction, names)
+    force = per_joint("safety.outside_force", safety.outside_force or OUTSIDE_FORCE, ["the tool"])
+    unknown_payload = per_joint(
+        "safety.unknown_payload", safety.unknown_payload or UNKNOWN_PAYLOAD, ["the tool"]
+    )
+    declared_payload = highest.payload_mass.item() if robot.corrections.payload_frame else 0.0
+    # What the user states is believed in full, and not cut to a fraction of a weak joint's rating.
+    states_payload = safety.unknown_payload or config.uncertain.payload_mass
+    states_force = safety.outside_force
+    rotor = HEAVIER_ROTOR * robot.rotor_inertia + rating / ROTOR_ACCELERATION
+    link_mass_range = width.link_mass.max() if robot.corrections.links else 0.0
     return {
         "unknown_friction": friction + width.friction,
         "unknown_damping": friction / FRICTION_SPEED + width.damping,
-        "mass_error": own.mass_error + (width.link_mass.max() if robot.corrections.links else 0.0),
+        "mass_error": safety.mass_error + link_mass_range,
         "gain_error": (width.actuator_gain / lowest.actuator_gain).max(),
-        "heaviest_payload": declared + payload,
-        "most_payload_effort": size * (1.0 if stated_payload else PAYLOAD_SHARE),
-        "most_pressing": np.inf if stated_payload or own.outside_force else PRESSING_SHARE * size,
+        "heaviest_payload": declared_payload + unknown_payload,
+        "max_payload_effort": rating * (1.0 if states_payload else UNKNOWN_PAYLOAD_FRACTION),
+        "max_pressing": np.inf if states_payload or states_force else PRESSING_FRACTION * rating,
         "unknown_rotor": rotor + width.rotor_inertia,
         "outside_force": force,
-        "most_outside": np.inf if own.outside_force else OUTSIDE_SHARE * size,
+        "max_outside": np.inf if states_force else OUTSIDE_FORCE_FRACTION * rating,
     }
 
 
 def _jacobians(tree: Tree, placements: list[Placement], frame: str) -> tuple[ca.SX, ca.SX]:
-    """Of a link's linear and angular velocity in the base, each (3, nq)."""
+    """The Jacobians of a link's linear and angular velocity in the base, each (3, nq)."""
     index, offset = tree.frames[frame]
     point = (placements[index] @ offset).position
     linear, angular = ca.SX(3, len(tree.bodies)), ca.SX(3, len(tree.bodies))

@@ -1,22 +1,16 @@
-"""The estimator and the controller, handing over directly."""
-
-from collections.abc import Sequence
-from typing import Any
+"""One tick of an estimator and a controller that share a process."""
 
 from lqbr_control.estimation.estimator import Estimator
+from lqbr_control.messages.reading import JointReading
 from lqbr_control.tracking.controller import Controller
 
-Reading = tuple[Sequence[str], Any, Any]  # names, and their positions and velocities
+Reading = JointReading
 
 
 def tick(
-    estimator: Estimator,
-    controller: Controller,
-    time: float,
-    reading: Reading,
-    now: float,
+    estimator: Estimator, controller: Controller, time: float, reading: JointReading, now: float
 ) -> bool:
-    """From a reading's (names, positions, velocities): whether the controller's report is new."""
+    """Answer a reading that is stamped `time`. Return whether the controller's report is new."""
     estimator.drive(controller.report.applied if controller.driven else None)
     estimator.parameters[:] = controller.parameters
     return estimator.update(time, *reading) and controller.update(estimator.estimate, now)

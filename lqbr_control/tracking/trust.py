@@ -1,30 +1,40 @@
-"""What the controller believes of its drive, as far as the monitor has found it true."""
+"""What the controller believes of its drive, as far as the monitor has found it to be true."""
 
 import numpy as np
 
+from lqbr_control.messages.report import trust_layout
 from lqbr_control.models.robot import Robot
 from lqbr_control.models.settings import RobotSettings
 
 
 class Trust:
-    """Views of the control law's input, which is also a stretch of the report."""
+    """Named views of `numbers`, which is an input of the control law and is copied into reports."""
 
     def __init__(self, numbers: np.ndarray, robot: Robot, settings: RobotSettings) -> None:
         self.numbers, self._stated = numbers, settings
-        # Whether the drive compensates the links, and the declared payload.
-        self.adds_gravity, self.adds_payload = numbers[:1], numbers[1:2]
-        self.reversed = numbers[2 : 2 + robot.nu]  # motors that turn the wrong way
-        self.softened = numbers[2 + robot.nu :]  # the share of each rotor that is disbelieved
-        self.adds_gravity[0] = bool(settings.adds_gravity)
-        # Until it is found out, the payload may sag a little, rather than be lifted twice.
-        self.adds_payload[0] = settings.adds_payload is not False
+        fields = trust_layout(robot).views(numbers)
+        # 1 if the drive compensates the weight of the links, and of the declared payload.
+        self.adds_gravity: np.ndarray = fields.adds_gravity
+        self.adds_payload: np.ndarray = fields.adds_payload
+        # 1 for each motor that turns the wrong way.
+        self.reversed: np.ndarray = fields.reversed
+        # The fraction of each rotor's modelled inertia that is disbelieved, since the joint shook.
+        self.softened: np.ndarray = fields.softened
+        self.adds_gravity[:] = bool(settings.adds_gravity)
+        # Until this is found out, the payload had better sag a little than be lifted twice.
+        self.adds_payload[:] = settings.adds_payload is not False
+
+    @property
+    def motor_signs(self) -> np.ndarray:
+        """-1 for each reversed motor, and 1 for the others."""
+        return 1 - 2 * self.reversed
 
     @property
     def gravity_is_misstated(self) -> bool:
         return bool(self.adds_gravity.item()) != bool(self._stated.adds_gravity)
 
     @property
-    def payload_is_open(self) -> bool:
+    def payload_is_undecided(self) -> bool:
         """Whether only the robot can tell if its drive compensates the declared payload."""
         stated = self._stated
         return bool(
@@ -32,6 +42,6 @@ class Trust:
         )
 
     @property
-    def whole(self) -> bool:
+    def is_intact(self) -> bool:
         """Whether every motor does as it is told."""
         return not (self.reversed.any() or self.softened.any() or self.gravity_is_misstated)

@@ -17,6 +17,7 @@ from lqbr_control.config.locations import find_config
 from lqbr_control.errors import ConfigError
 from lqbr_control.estimation.estimator import Estimator
 from lqbr_control.messages.command import Command
+from lqbr_control.messages.reading import JointReading
 from lqbr_control.messages.report import COMMANDING
 from lqbr_control.models.robot import Robot
 from lqbr_control.mpc.assembly import build_planner
@@ -52,7 +53,7 @@ class ControlLoop:
             self.planning = _planning(robot, config, structure, background, simulated)
         self.reported = False  # whether the last step made a new `controller.report`
         self._time, self._interval = -math.inf, 1 / config.controller.rate
-        self._given: tuple[float, servo.Reading | None] = -math.inf, None  # in the last step
+        self._given: tuple[float, JointReading | None] = -math.inf, None  # in the last step
         self._stood_for = 0.0  # s
         self._faults: list[str] = []
         self._lock = threading.Lock()  # held for a tick or a change of mode, and never for a plan
@@ -88,19 +89,19 @@ class ControlLoop:
         with self._lock:
             return self._tick(self._running_time(float(time), reading), reading)
 
-    def _running_time(self, time: float, reading: servo.Reading | None) -> float:
+    def _running_time(self, time: float, reading: JointReading | None) -> float:
         """If the clock stands while the readings change, each of them counts as one period."""
         given, before = self._given
         self._given = time, reading
         if time != given:
             self._stood_for = 0.0
-        elif reading and before and (reading[1] != before[1]).any():
+        elif reading and before and (reading.positions != before.positions).any():
             self._stood_for += self.controller.clock.period
             if self._stood_for > self.controller.clock.timeout:
                 self.controller.fault("the time stands still, although the readings change")
         return time + self._stood_for
 
-    def _tick(self, time: float, reading: servo.Reading | None) -> Command | None:
+    def _tick(self, time: float, reading: JointReading | None) -> Command | None:
         controller, planning = self.controller, self.planning
         if 0 < time - self._time < math.inf:
             self._interval = time - self._time
@@ -116,7 +117,9 @@ class ControlLoop:
         if not reported:
             controller.supervise(time)
         # Between two commands, the last one stands.
-        return Command(controller.report.command.copy()) if controller.mode in COMMANDING else None
+        if controller.mode not in COMMANDING:
+            return None
+        return Command(**{controller.drive.interface: controller.report.command.copy()})
 
     @property
     def mode(self) -> str:
@@ -149,7 +152,7 @@ class ControlLoop:
         self._change_mode(self.controller.emergency_stop)
 
     def reset_emergency_stop(self) -> None:
-        self.controller.stopped = False
+        self.controller.emergency_stopped = False
 
     def run_policy(self) -> None:
         """Start the saved policy in `policy.file`."""
@@ -221,9 +224,9 @@ class ControlLoop:
             if self.planning and math.isfinite(self.controller.clock.time):
                 self.planning.tell(self.controller.report)
 
-    def _reading(self, position: ArrayLike, velocity: ArrayLike | None) -> servo.Reading:
+    def _reading(self, position: ArrayLike, velocity: ArrayLike | None) -> JointReading:
         speeds = () if velocity is None else self._joints("The velocity", velocity)
-        return self.joint_names, self._joints("The position", position), speeds
+        return JointReading(self.joint_names, self._joints("The position", position), speeds)
 
     def _joints(self, what: str, values: ArrayLike) -> np.ndarray:
         numbers = _numbers(what, values)

@@ -70,7 +70,7 @@ def test_every_command_is_finite_and_within_its_limits(case, events):
         velocity[0] = value if kind == "velocity" else velocity[0]
         stamp += value if kind == "stamp" and abs(value) < 2**31 else 0  # ROS stamps are 32 bits
         if kind == "arm":
-            controller.stopped = False
+            controller.emergency_stopped = False
             controller.arm(now)
         elif kind in ("disarm", "stop"):
             controller.disarm(now) if kind == "disarm" else controller.emergency_stop()

@@ -132,7 +132,7 @@ def test_an_emergency_stop_is_latched(adds_gravity):
     loop.controller.emergency_stop()
     assert_stops_and_stays(loop, within=0.04)
     assert "latched" in loop.controller.arm(loop.plant.time)
-    loop.controller.stopped = False
+    loop.controller.emergency_stopped = False
     assert loop.controller.arm(loop.plant.time) is None
     assert_stops_and_stays(loop, within=0.01)  # the old goal is forgotten
     assert loop.controller.mode is Mode.ACTIVE

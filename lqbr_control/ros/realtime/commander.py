@@ -49,7 +49,7 @@ class Commander:
     def stalled(self, wall_time: float) -> bool:
         """Whether this process has only just woken, and must not act on what it believes."""
         self._controller.clock.wall_time = wall_time  # every tick begins by asking this
-        return self._stall.stalled(wall_time, self._controller.longest_silence)
+        return self._stall.stalled(wall_time, self._controller.max_silence)
 
     def publish(self) -> None:
         """Send the controller's new report; the command goes first."""

@@ -128,10 +128,10 @@ class ControllerNode(LqbrNode):
 
     def _check_peers(self) -> None:
         controller, silence = self.controller, self.controller.clock.time - self._heartbeat
-        controller.blocked = self._joint_order.blocker()
+        controller.outside_blocker = self._joint_order.blocker()
         if self.config.watchdog.enabled and not abs(silence) < WATCHDOG_PATIENCE:
             controller.fault("the watchdog was lost")
-            controller.blocked = (
+            controller.outside_blocker = (
                 "The watchdog is not running, or has other settings for the robot or its drive: "
                 "start or reactivate it, or unset watchdog.enabled."
             )
@@ -143,7 +143,7 @@ class ControllerNode(LqbrNode):
         if manager.switching:
             raise ConfigError("The controller manager is switching controllers: ask again.")
         if controller.mode not in COMMANDING:
-            controller.blocked = controller.blocked or manager.blocker()
+            controller.outside_blocker = controller.outside_blocker or manager.blocker()
         done = _unless(controller.arm(self.now()), "Armed, and holding this pose.")
         try:
             await manager.engage()
@@ -165,7 +165,7 @@ class ControllerNode(LqbrNode):
         return "Stopped."
 
     def _reset_emergency_stop(self) -> str:
-        self._stopped = self.controller.stopped = False
+        self._stopped = self.controller.emergency_stopped = False
         return "Reset: arm to go on."
 
 

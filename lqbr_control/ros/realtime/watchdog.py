@@ -17,7 +17,7 @@ from lqbr_control.messages.report import COMMANDING, Report
 from lqbr_control.ros.common import topics
 from lqbr_control.ros.common.node import Diagnosis, LqbrNode
 from lqbr_control.ros.realtime.commander import Commander
-from lqbr_control.tracking.controller import fallback_of
+from lqbr_control.tracking.law import fallback_of
 from lqbr_control.tracking.watchdog import Watchdog
 
 HEARTBEAT_PERIOD = 0.1  # s of joint states
