@@ -26,9 +26,10 @@ from lqbr_control.tracking.law import ControlLaw, fallback_of
 from lqbr_control.tracking.model_error import model_error_inputs
 from lqbr_control.tracking.plan_follower import MAX_LEAD, PlanFollower
 from lqbr_control.tracking.release import MAX_SLIPS, Release
+from lqbr_control.tracking.reversal import ARMING_TIME
 from lqbr_control.tracking.saved_policy import SavedPolicy
 from lqbr_control.tracking.tick_clock import TickClock
-from lqbr_control.tracking.torque_path import LawChecks, Source
+from lqbr_control.tracking.torque_path import Source
 from lqbr_control.tracking.trust import Trust
 
 BALANCE_REGION = 0.3  # rad or m from the goal, within which the regulator can take over
@@ -89,6 +90,7 @@ class Controller:
         self.outside_blocker: str | None = None  # a reason not to arm that only the owner knows
         self.regulator: np.ndarray | None = None  # the block that balances about the goal
         self._arms_itself = simulated_speed is not None
+        self._first_command_time = -math.inf
         self._lose_control(Mode.DISARMED, Source.STANDING)
         self.retune(config)
 
@@ -162,6 +164,7 @@ class Controller:
         self.report.arming = _new_id()
         if not self.driven:
             self.adopt_command(self._first_command())
+            self._first_command_time = self.clock.time
         # Arming is the user's word that whatever made a joint shake has been mended.
         self.trust.softened[:] = 0.0
         self._gravity_check.begin(self.clock.time)
@@ -176,6 +179,18 @@ class Controller:
         weight = np.clip(self._law.outputs.weight, -self.limits.effort, self.limits.effort)
         effort = np.zeros_like(weight) if self.trust.adds_gravity.item() else weight
         return self.drive.standing_command(effort, self._estimate.position[self.robot.actuated])
+
+    def _withdraw_first_command(self, reversed_motors: np.ndarray) -> None:
+        """The whole weight, sent in one step, throws a reversed joint down with twice that weight.
+
+        So it is taken off in one step too, unless the user has stated a limit on the effort rate.
+        """
+        just_sent = self.clock.time - self._first_command_time < ARMING_TIME
+        was_a_step = not (self.trust.adds_gravity.item() or self._config.limits.effort_rate)
+        if reversed_motors.any() and just_sent and was_a_step:
+            position = self._estimate.position[self.robot.actuated]
+            no_effort = self.drive.standing_command(0 * position, position)
+            self.adopt_command(np.where(reversed_motors, no_effort, self.report.command))
 
     def run_saved_policy(self) -> str | None:
         """Start it at the next state, or return the reason why not."""
@@ -314,7 +329,7 @@ class Controller:
 
     def _react(self, dt: float, now: float) -> bool:
         """Act on what the law has found. Return whether that may have changed its inputs."""
-        checks = LawChecks(*self._law.outputs.checks.tolist())
+        checks = self._law.read_checks()
         if checks.any_unexplained and self._gravity_check.time_left > 0:
             before = self.trust.numbers.copy()
             if (cause := self._gravity_check.update(self.clock.time, dt)) is not None:
@@ -322,7 +337,9 @@ class Controller:
             if (before != self.trust.numbers).any():
                 return True
         if checks.alarm:
+            was_reversed = self.trust.reversed.copy()
             self._hold_after(self._diagnosis.alarm())
+            self._withdraw_first_command(self.trust.reversed > was_reversed)
         elif self.source is Source.POLICY and not checks.policy_is_finite:
             self._lose_plans("the policy is not finite")
         elif self.source is Source.REGULATOR and not self._can_balance():

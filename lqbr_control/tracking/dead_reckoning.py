@@ -25,7 +25,7 @@ def reckon_ahead(
     """
     dynamics = robot.dynamics
     mass = dynamics.mass_matrix(dynamics.q) * (blind @ blind.T) + ca.diag(1 - blind)
-    effort = dynamics.selection @ (dynamics.parameters["actuator_gain"] * excess_effort)
+    effort = dynamics.applied_effort(excess_effort)
     right_side = ca.densify(ca.if_else(blind, effort, seen_acceleration))
     kernel.advance("reckoned_state", dynamics.x)
     kernel.advance("reckoned_acceleration", ca.ldl_solve(right_side, *ca.ldl(mass)))

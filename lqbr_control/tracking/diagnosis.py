@@ -63,7 +63,7 @@ class Diagnosis:
             trust.softened[shaking] = 1 - SOFTENING * (1 - trust.softened[shaking])
             return (
                 f"{name_joints(robot.actuated_names, shaking)} is shaking: robot.rotor_inertia is "
-                "too high for it, or robot.delay too low"
+                "too high for it, robot.delay is too low, or the cost's weights are too stiff"
             )
         if outputs.contact_ratio.max() > 1:
             return self._outside_effort(int(outputs.contact_ratio.argmax()))

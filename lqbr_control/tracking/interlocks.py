@@ -54,7 +54,7 @@ def pose_blocker(robot: Robot, limits: Limits, weight: np.ndarray) -> str | None
     if not (weak := _too_weak(robot, limits, weight)).any():
         return None
     return (
-        f"The effort limit of {listed(robot.actuated_names, weak)} cannot hold this pose: "
+        f"The effort limit of {name_joints(robot.actuated_names, weak)} cannot hold this pose: "
         "raise it, or if the joint is meant to swing, name it in robot.swinging."
     )
 
@@ -63,8 +63,8 @@ def check_effort_limits(robot: Robot, old: Limits, new: Limits, holding: np.ndar
     """`holding` is the effort that keeps the robot where it is."""
     if (weak := _too_weak(robot, new, holding) & (new.effort < old.effort)).any():
         raise ConfigError(
-            f"limits.effort would drop {listed(robot.actuated_names, weak)}: holding this pose "
-            f"takes {', '.join(f'{abs(effort):.3g}' for effort in holding[weak])}."
+            f"limits.effort would drop {name_joints(robot.actuated_names, weak)}: holding this "
+            f"pose takes {', '.join(f'{abs(effort):.3g}' for effort in holding[weak])}."
         )
 
 

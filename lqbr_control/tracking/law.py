@@ -10,7 +10,7 @@ from lqbr_control.models.limits import Limits
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies.policy import Structure
 from lqbr_control.tracking.model_error import model_error_inputs
-from lqbr_control.tracking.torque_path import TorquePath
+from lqbr_control.tracking.torque_path import LawChecks, TorquePath
 
 SETTLING_TIME = 0.02  # s that the estimator takes to settle on other readings
 
@@ -26,8 +26,7 @@ class ControlLaw(CompiledRecurrence):
     """From an estimate to a command, with what the monitor finds on the way.
 
     Whatever the inputs, the command is finite, and it moves toward a target within the effort
-    limits by no more than the rate limits allow. `outputs.report` is the report's group `computed`,
-    and `outputs.checks` is a `LawChecks`.
+    limits by no more than the rate limits allow. `outputs.report` is the report's group `computed`.
     """
 
     def __init__(
@@ -36,6 +35,7 @@ class ControlLaw(CompiledRecurrence):
         self._robot, path = robot, TorquePath(robot, drive, structure, tool_frame)
         symbols = [robot.dynamics.x, robot.dynamics.parameters.symbol]
         super().__init__("control law", path.kernel, symbols, [path.state, path.model])
+        self.read_checks = self.reader(LawChecks)
 
     def configure(self, config: Config, limits: Limits) -> None:
         """Take on the live settings."""

@@ -20,18 +20,16 @@ UNKNOWN_FRICTION_MARGIN = 0.12
 
 def configured_weight(robot: Robot) -> ca.SX:
     """g(q) of the model as it was configured, in terms of the drive's effort: (nu,)."""
-    dynamics, parameters = robot.dynamics, robot.dynamics.parameters
-    gain = parameters.values()[parameters.span("actuator_gain")]
-    return dynamics.selection.T @ dynamics.gravity(dynamics.q) / gain
+    return robot.dynamics.with_parameters(robot.dynamics.holding_effort(robot.dynamics.q))
 
 
 def measure_load(
     kernel: Recurrence, robot: Robot, seen: Observations, bounded: ca.SX, watched: ca.SX, dt: ca.SX
 ) -> ca.SX:
     """The load (nu,), low-passed. If `bounded`, outside effort is left out of it."""
-    dynamics, zero = robot.dynamics, ca.SX.zeros(robot.nq)
+    dynamics = robot.dynamics
     to_driven, parameters = dynamics.selection.T, dynamics.parameters
-    holding = dynamics.tree.inverse_dynamics(dynamics.q, zero, zero, robot.gravity)
+    holding = dynamics.gravity_torque(dynamics.q)
     holding -= seen.unexplained - bounded * seen.outside
     load = to_driven @ holding / parameters["actuator_gain"] - configured_weight(robot)
 

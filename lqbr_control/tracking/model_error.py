@@ -61,6 +61,7 @@ class Bounds(NamedTuple):
     outside: ca.SX  # the limit on effort beyond those
     friction: ca.SX  # the largest that there may be
     unit_weight: ca.SX  # the effort of 1 kg at the tool
+    unit_weight_spread: ca.SX  # how much that may differ if its centre is beside the tool
 
 
 def tool_frames(robot: Robot, goal_frame: str) -> list[str]:
@@ -95,7 +96,7 @@ def model_error_bounds(
     min_mass = -modelled_mass
     max_mass = ca.fmax(kernel.input("heaviest_payload") - modelled_mass, 0)
     max_payload_effort = kernel.input("max_payload_effort", nq)
-    lever, unit_weight = ca.SX.zeros(nq), ca.SX.zeros(nq)
+    lever, unit_weight, spread = ca.SX.zeros(nq), ca.SX.zeros(nq), ca.SX.zeros(nq)
     for tool in tool_frames(robot, goal_frame):
         linear, angular = _jacobians(robot.tree, placements, tool)
         effort_per_kg = linear.T @ (gravity - linear @ motion.acceleration)
@@ -107,12 +108,13 @@ def model_error_bounds(
         upper = upper + ca.fmax(*extremes) + off_centre
         lever = ca.fmax(lever, _norms(linear) + TOOL_RADIUS * _norms(angular))
         unit_weight += linear.T @ gravity
+        spread += TOOL_RADIUS * effort_per_kg_m
 
     lighter = LIGHTER_ROTOR * parameters["rotor_inertia"] * motion.acceleration
     heavier = -kernel.input("unknown_rotor", nq) * motion.acceleration
     lower, upper = lower + ca.fmin(lighter, heavier), upper + ca.fmax(lighter, heavier)
     outside = ca.fmin(kernel.input("outside_force") * lever, kernel.input("max_outside", nq))
-    return Bounds(lower, upper, outside, friction, unit_weight)
+    return Bounds(lower, upper, outside, friction, unit_weight, spread)
 
 
 def model_error_inputs(

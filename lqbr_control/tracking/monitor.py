@@ -14,12 +14,13 @@ from typing import NamedTuple
 import casadi as ca
 
 from lqbr_control.kernels.recurrence import Recurrence
-from lqbr_control.kernels.signals import clip, low_pass
+from lqbr_control.kernels.signals import clip
 from lqbr_control.models.plant import difference
 from lqbr_control.models.robot import Robot
 from lqbr_control.tracking.model_error import Bounds, FilteredMotion, model_error_bounds
 from lqbr_control.tracking.monitor_filters import MonitorFilters
 from lqbr_control.tracking.reversal import is_reversed
+from lqbr_control.tracking.shaking import is_shaking
 from lqbr_control.tracking.stillness import STILL_DISTANCE
 
 # An outside effort that is only this fraction of its limit is a fault too, if it lasts.
@@ -29,10 +30,6 @@ LASTING_BANDWIDTH = 3.0  # rad/s, so it must last for about a third of a second
 # friction, which at most goes from one end of its band to the other.
 STUCK_FRICTIONS = 2.0
 BLOCKED_TRAVEL = 0.004  # rad or m by which a stiff obstacle gives
-# A joint shakes if its acceleration swings from beyond +a to beyond -a, or back, often enough.
-SHAKING_ACCELERATION = 15.0  # rad/s^2: that a
-SHAKING_SWINGS = 6.0
-SHAKING_BANDWIDTH = 2.0  # rad/s at which past swings are forgotten
 
 
 class MonitorInputs(NamedTuple):
@@ -43,6 +40,8 @@ class MonitorInputs(NamedTuple):
     applied: ca.SX  # (nu,): the same, with the gravity that the drive adds
     measured_position: ca.SX
     tracking_error: ca.SX  # the distance from the reference, or 0 without one
+    velocity_error: ca.SX  # v less the reference's, likewise
+    reference_velocity: ca.SX
 
 
 class Observations(NamedTuple):
@@ -61,10 +60,9 @@ def observe(
     kernel: Recurrence, robot: Robot, tool_frame: str, dt: ca.SX, inputs: MonitorInputs
 ) -> Observations:
     dynamics, nq, watched = robot.dynamics, robot.nq, inputs.watched
-    q, v, zero = dynamics.q, dynamics.v, ca.SX.zeros(nq)
+    q, v = dynamics.q, dynamics.v
     filters = MonitorFilters(kernel, dt, watched)
-    to_joints = dynamics.selection @ ca.diag(dynamics.parameters["actuator_gain"])
-    sent, applied = to_joints @ inputs.sent, to_joints @ inputs.applied
+    sent, applied = dynamics.applied_effort(inputs.sent), dynamics.applied_effort(inputs.applied)
 
     # After a gap, or while the estimator settles, a change of velocity is no acceleration.
     watched_for = kernel.state("watched_for", nq)
@@ -78,7 +76,7 @@ def observe(
 
     r = filters.second_order("unexplained", dynamics.load(q, v, a) - applied)
     inertial = dynamics.tree.inverse_dynamics(q, v, a, robot.gravity)
-    inertial -= dynamics.tree.inverse_dynamics(q, zero, zero, robot.gravity)
+    inertial -= dynamics.gravity_torque(q)
     motion = FilteredMotion(
         acceleration=filters.second_order("acceleration", a),
         inertial=filters.second_order("inertial", inertial),
@@ -93,6 +91,9 @@ def observe(
     outside = r - clip(r, bounds.lower, bounds.upper)
     ratio = _contact_ratio(filters, robot, bounds, outside, travel, inputs.tracking_error)
     reversed_joints = is_reversed(filters, travel, inputs.tracking_error, bounds.friction)
+    shaking = is_shaking(
+        filters, motion.acceleration, inputs.velocity_error, inputs.reference_velocity
+    )
     return Observations(
         unexplained=r,
         bounds=bounds,
@@ -100,7 +101,7 @@ def observe(
         outside=outside,
         touched=kernel.output("contact_ratio", ratio) > 1,
         reversed=kernel.output("reversed", reversed_joints),
-        shaking=kernel.output("shaking", _is_shaking(kernel, motion.acceleration, dt)),
+        shaking=kernel.output("shaking", shaking),
     )
 
 
@@ -153,14 +154,3 @@ def _added_effort(
         kernel.advance(f"{name}_{signal}", when_it_stuck)
         changes.append(ca.fabs(present - when_it_stuck))
     return ca.fmin(*changes)
-
-
-def _is_shaking(kernel: Recurrence, acceleration: ca.SX, dt: ca.SX) -> ca.SX:
-    nq = acceleration.numel()
-    last_side = kernel.state("swing_side", nq)
-    is_large = ca.fabs(acceleration) > SHAKING_ACCELERATION
-    side = kernel.advance("swing_side", ca.if_else(is_large, ca.sign(acceleration), last_side))
-    swings = low_pass(kernel.state("swings", nq), 0, SHAKING_BANDWIDTH, dt) + (side != last_side)
-    shaking = swings > SHAKING_SWINGS
-    kernel.advance("swings", ca.if_else(shaking, 0, swings))
-    return shaking

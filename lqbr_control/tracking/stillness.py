@@ -14,6 +14,7 @@ FAST_BANDWIDTH = 20.0  # rad/s
 # Three standard deviations of that filter's output, per unit of noise in the positions.
 NOISE_THRESHOLD = 0.22
 FULL_SLIP = 2.0  # thresholds, from which a slip is certain
+MAX_SLIP = 3.0  # thresholds
 
 
 def watch_stillness(kernel: Recurrence, robot: Robot, dt: ca.SX) -> ca.SX:
@@ -33,10 +34,11 @@ def watch_stillness(kernel: Recurrence, robot: Robot, dt: ca.SX) -> ca.SX:
 
     travel = limited(difference(q, kernel.state("last_position", nq), robot.wraps), STILL_DISTANCE)
     kernel.advance("last_position", q)
-    slow, fast = (
-        kernel.advance(name, low_pass(kernel.state(name, nq) + travel, 0, bandwidth, dt))
-        for name, bandwidth in (("slow_lead", SLOW_BANDWIDTH), ("fast_lead", FAST_BANDWIDTH))
-    )
-    slip = (slow - fast) / (NOISE_THRESHOLD * noise)
+    lead = low_pass(kernel.state("lead", nq) + travel, 0, FAST_BANDWIDTH, dt)  # a high-pass of q
+    scale = (FAST_BANDWIDTH / SLOW_BANDWIDTH - 1) / (NOISE_THRESHOLD * noise)
+    in_thresholds = scale * kernel.advance("lead", lead)
+    slip = low_pass(kernel.state("slip", nq), in_thresholds, SLOW_BANDWIDTH, dt)
+    # Without this bound, a move that is long over would still look like a slip for over a second.
+    slip = kernel.advance("slip", limited(slip, MAX_SLIP))
     kernel.output("slipping", ca.mmax(ca.fabs(slip[driven])) > FULL_SLIP)
     return limited(slip - limited(slip, 1), 1)

@@ -134,6 +134,8 @@ class TorquePath:
             applied=sent + self._drive_gravity,
             measured_position=estimate.position + estimate.residual,
             tracking_error=kernel.output("tracking_error", tracking_error),
+            velocity_error=self._must_track * self._velocity_error,
+            reference_velocity=self._reference_velocity,
         )
         self._seen = seen = monitor.observe(kernel, robot, tool_frame, self._dt, inputs)
         self._model_error = clip(estimate.disturbance, seen.bounds.lower, seen.bounds.upper)
@@ -245,7 +247,7 @@ class TorquePath:
             alarm=self._alarm(held),
             any_unexplained=ca.mmax(ca.fabs(seen.unexplained) > seen.bounds.friction),
         )
-        kernel.output("checks", ca.vertcat(*checks))
+        kernel.output_record(checks)
         position, _ = self._driven_state
         standing = limited(self._asked_of_drive(held.standing), self._effort_limit)
         kernel.output("standing", self._drive.standing_command(standing, position))
