@@ -39,7 +39,7 @@ MAX_OFFSET = 0.05  # rad or m, beyond which the anchor is dragged along, so noth
 BRAKING_TIME = 0.2  # s before the first trial
 MAX_SINKING = 0.003  # rad or m that a joint may sink in a trial, under model error
 MAX_GIVING_WAY = 0.025  # rad or m, likewise under an outside force that could be a weight
-MAX_GIVING_WAY_SIDEWAYS = 0.1  # rad or m, under one that could not
+MAX_GIVING_WAY_SIDEWAYS = 0.1  # rad or m, on a joint that no weight can load, as on an upright axis
 MIN_UNIT_WEIGHT = 0.2  # N m/kg: the effort of a mass on a lever of 2 cm
 # A new trial starts when an outside force changes by this fraction. Lifting a load raises the force
 # too, by its friction, so a rise while the joint moves against the force must be larger.
@@ -170,8 +170,7 @@ def _in_trial(
 
     # A joint's trial ends when it has sunk.
     origin = kernel.advance("trial_origin", ca.if_else(starts, q, kernel.state("trial_origin", nu)))
-    unit_weight, spread = seen.bounds.unit_weight[driven], seen.bounds.unit_weight_spread[driven]
-    could_be_weight = ca.sign(r) * unit_weight + spread > MIN_UNIT_WEIGHT
+    could_be_weight = seen.bounds.max_unit_weight[driven] > MIN_UNIT_WEIGHT
     giving_way = ca.if_else(could_be_weight, MAX_GIVING_WAY, MAX_GIVING_WAY_SIDEWAYS)
     allowed = ca.if_else(is_outside, giving_way, MAX_SINKING)
     sunk = ca.fabs(difference(q, origin, robot.wraps[driven])) > allowed

@@ -61,7 +61,7 @@ class Bounds(NamedTuple):
     outside: ca.SX  # the limit on effort beyond those
     friction: ca.SX  # the largest that there may be
     unit_weight: ca.SX  # the effort of 1 kg at the tool
-    unit_weight_spread: ca.SX  # how much that may differ if its centre is beside the tool
+    max_unit_weight: ca.SX  # the largest size of that effort, if its centre is beside the tool
 
 
 def tool_frames(robot: Robot, goal_frame: str) -> list[str]:
@@ -114,7 +114,7 @@ def model_error_bounds(
     heavier = -kernel.input("unknown_rotor", nq) * motion.acceleration
     lower, upper = lower + ca.fmin(lighter, heavier), upper + ca.fmax(lighter, heavier)
     outside = ca.fmin(kernel.input("outside_force") * lever, kernel.input("max_outside", nq))
-    return Bounds(lower, upper, outside, friction, unit_weight, spread)
+    return Bounds(lower, upper, outside, friction, unit_weight, ca.fabs(unit_weight) + spread)
 
 
 def model_error_inputs(
