@@ -15,11 +15,12 @@ distribution = setup(
         (f"share/{PACKAGE}", ["package.xml"]),
         *((f"share/{PACKAGE}/{name}", glob(f"{name}/*.*")) for name in SHARED),
     ],
+    # Numba, llvmlite and xacro have upper bounds because we use some of their private names.
     install_requires=[
         "casadi>=3.6.5",
-        "llvmlite>=0.44",
+        "llvmlite>=0.44,<0.51",
         "mujoco>=3.2",
-        "numba>=0.61",
+        "numba>=0.61,<0.69",
         "numpy>=1.26",
         "pin>=3",
         "platformdirs>=2.5",
@@ -27,7 +28,7 @@ distribution = setup(
         "rosbags>=0.10",
         "rich>=13",
         "scipy>=1.11",
-        "xacro>=1.13",
+        "xacro>=1.13,<2.3",
     ],
     extras_require={
         # On a robot, rclpy and the messages come from the ROS install instead.

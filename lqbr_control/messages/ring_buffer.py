@@ -1,9 +1,11 @@
-"""The latest rows of a signal, in fixed memory."""
+"""Keeps the latest part of a signal in fixed memory."""
 
 import numpy as np
 
 
 class RingBuffer:
+    """The last `rows` rows that were added."""
+
     def __init__(self, rows: int, columns: int) -> None:
         self._rows = np.zeros((rows, columns))
         self.count = 0  # of all rows ever added

@@ -12,19 +12,19 @@ from lqbr_control.drives.catalog import build_drive
 from lqbr_control.errors import ConfigError
 from lqbr_control.estimation.estimator import noise_levels
 from lqbr_control.messages.estimate import Estimate, Sensor
-from lqbr_control.messages.plan import Plan
+from lqbr_control.messages.plan import MAX_LEAD, Plan
 from lqbr_control.messages.report import ARMED, COMMANDING, Mode, Report
 from lqbr_control.models.limits import Limits
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot
+from lqbr_control.policies.layout import affine_layout
 from lqbr_control.policies.policy import Policy, Structure, structure_of
-from lqbr_control.policies.time_varying import split_blocks
 from lqbr_control.tracking import interlocks
 from lqbr_control.tracking.diagnosis import Diagnosis, sensor_faults
 from lqbr_control.tracking.gravity_check import GravityCheck
 from lqbr_control.tracking.law import ControlLaw, fallback_of
 from lqbr_control.tracking.model_error import model_error_inputs
-from lqbr_control.tracking.plan_follower import MAX_LEAD, PlanFollower
+from lqbr_control.tracking.plan_follower import PlanFollower
 from lqbr_control.tracking.release import MAX_SLIPS, Release
 from lqbr_control.tracking.reversal import ARMING_TIME
 from lqbr_control.tracking.saved_policy import SavedPolicy
@@ -89,6 +89,7 @@ class Controller:
         self.driven = False  # whether the drive applies the report's command, new or left standing
         self.outside_blocker: str | None = None  # a reason not to arm that only the owner knows
         self.regulator: np.ndarray | None = None  # the block that balances about the goal
+        self._affine = affine_layout(2 * robot.nq, robot.nu)  # of that block
         self._arms_itself = simulated_speed is not None
         self._first_command_time = -math.inf
         self._lose_control(Mode.DISARMED, Source.STANDING)
@@ -428,7 +429,7 @@ class Controller:
         robot, q = self.robot, self._estimate.position
         if self.regulator is None:
             return False
-        (state,), _, gain = split_blocks(self.regulator[None], 2 * robot.nq, robot.nu)
+        state, gain = (self._affine.view(self.regulator, name) for name in ("state", "gain"))
         goal = nearest_turn(state[: robot.nq], q, robot.wraps)
         return bool(gain.any() and np.abs(q - goal).max() < BALANCE_REGION)
 

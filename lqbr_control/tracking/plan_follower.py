@@ -7,21 +7,22 @@ import numpy as np
 
 from lqbr_control.kernels.function import BatchFunction
 from lqbr_control.kernels.recurrence import CompiledRecurrence, Recurrence
-from lqbr_control.messages.plan import Plan
+from lqbr_control.messages.plan import MAX_LEAD, Plan
 from lqbr_control.models.robot import Robot
+from lqbr_control.policies.layout import affine_layout
 from lqbr_control.policies.policy import Structure
 
+__all__ = ["MAX_LEAD"]
 MAX_WAITING = 64  # plans that have yet to start
-MAX_LEAD = 0.25  # s: a planner starts its plan ahead by its latency, and never by more than this
 TIME_TOLERANCE = 1e-6  # s
 
 
 def regulator_effort(kernel: Recurrence, robot: Robot) -> ca.SX:
     """u = effort + gain (x - state), from the affine block in the input `regulator`."""
-    nx, nu = 2 * robot.nq, robot.nu
-    block = kernel.input("regulator", nx + nu + nu * nx)
-    state, effort, gain = ca.vertsplit(block, [0, nx, nx + nu, block.numel()])
-    return effort + ca.reshape(gain, nx, nu).T @ robot.dynamics.state_error(state)
+    layout = affine_layout(2 * robot.nq, robot.nu)
+    block = kernel.input("regulator", layout.size)
+    state, effort, gain = (layout.symbols(block, name) for name in ("state", "effort", "gain"))
+    return effort + gain @ robot.dynamics.state_error(state)
 
 
 def policy_effort(
@@ -38,7 +39,8 @@ def policy_effort(
     if structure.timed:
         block = block + kernel.input("blend") * (next_block - block)
     else:
-        block[: reference_travel.numel()] += reference_travel
+        velocity_change = ca.SX.zeros(reference_travel.numel())
+        block[structure.layout.span("state")] += ca.vertcat(reference_travel, velocity_change)
     symbols, values = [structure.block], [block]
     if memory_size := structure.memory.numel():  # such a policy samples the state at its own step
         symbols += [structure.memory, x]

@@ -26,7 +26,8 @@ class SavedPolicy:
 
     def start(self, time: float, position: np.ndarray, limits: Limits, speed: float) -> None:
         robot, self._approach = self._robot, None
-        start = nearest_turn(self.policy.blocks[0, : robot.nq], position, robot.wraps)
+        first_state = self.policy.part("state")[0]
+        start = nearest_turn(first_state[: robot.nq], position, robot.wraps)
         if robot.swings.any() or np.abs(start - position).max() < NEAR:
             return
         limits.check_position(robot, "The saved policy", start)

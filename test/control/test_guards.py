@@ -182,7 +182,7 @@ def test_a_joint_that_falls_behind_is_a_tracking_fault():
 def test_disarming_stops_the_arm_before_it_lets_go(adds_gravity):
     loop = moving_arm({"robot.adds_gravity": adds_gravity})
     loop.controller.disarm(loop.plant.time)
-    modes = trace(loop, 3.0, lambda loop: loop.controller.mode)
+    modes = trace(loop, 1.2, lambda loop: loop.controller.mode)
     assert list(dict.fromkeys(modes)) == [Mode.STOPPING, Mode.RELEASING, Mode.DISARMED]
     assert np.abs(loop.plant.velocity).max() < 0.001
     assert not loop.judge.faults

@@ -7,7 +7,7 @@ import contextlib
 
 import numpy as np
 import pytest
-from support.arms import World, control_loop, starter
+from support.arms import ARMS, World, control_loop, starter
 
 from lqbr_control import LqbrError
 from lqbr_control.cli.main import main
@@ -182,6 +182,25 @@ def test_a_reversed_motor_is_named_and_held(arm):
     assert np.abs(run.share[-1]).max() < 0.1
     assert np.ptp(run.q[-500:], axis=0).max() < 0.005
     assert f"{name_of(arm, -2)!r} moves against its command" in world.faults
+
+
+def test_a_loaded_motor_that_is_reversed_is_caught_before_the_arm_falls(arm):
+    elbow = name_of(arm, len(arm.pose) - 4)
+    world = World(arm, {"robot.adds_gravity": False}, drive_fault="reversed", mishap_joints=[elbow])
+    run = world.start(1.5)
+    assert run.speed < 2.0
+    assert np.abs(run.q - arm.pose).max() < 0.3
+    assert f"{elbow!r} moves against its command" in world.faults
+
+
+def test_gains_that_sway_the_arm_under_an_unknown_delay_are_stopped():
+    arm = ARMS["bundled"]
+    world = World(arm, {"cost.position": 2000, "goal.speed": 2.0}, delay=0.02)
+    world.start()
+    world.loop.go_to(world.q + 0.3)
+    world.run(4.0)
+    assert "is shaking" in world.faults
+    assert world.run(0.5).speed < 0.02
 
 
 def test_the_rotors_that_init_guesses_are_good_enough(arm):

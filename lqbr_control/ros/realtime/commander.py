@@ -19,11 +19,15 @@ from lqbr_control.tracking.controller import Controller
 from lqbr_control.tracking.watchdog import StallGuard
 
 SUPERVISION_PERIOD = 0.01  # s
-DUMP_ROWS, DUMPS_KEPT = 5000, 50
+DUMP_ROWS = 5000  # the reports before a fault that are saved
+DUMPS_KEPT = 50
 
 
 class Commander:
-    """`responsible` says when it is this node's part to watch the forward controller."""
+    """Connects a `Controller` to the driver, the controller manager and the fault log.
+
+    `responsible` says whether it is this node's part, just now, to watch the forward controller.
+    """
 
     def __init__(
         self,
@@ -33,7 +37,7 @@ class Commander:
         responsible: Callable[[], bool],
     ) -> None:
         self._node, self._controller, self._report = node, controller, controller.report
-        self._send = command_sender(node)
+        self._send = command_sender(node, controller.drive.interface)
         self.reports = node.speak(report_topic, topics.LATEST)
         self._faults = node.speak(topics.FAULTS, topics.HISTORY, String)
         self.manager = ControllerManager(node, responsible, self._silenced)
@@ -41,10 +45,9 @@ class Commander:
         self.last_fault = ""
         self._released, self._stall = False, StallGuard()
         node.every(SUPERVISION_PERIOD, self._supervise)
-        self._ramp = node.every(
-            controller.clock.period, self._supervise
-        )  # while no state drives it
-        self._ramp.cancel()
+        # Once states have stopped, this timer keeps the commands coming at the full rate.
+        self._blind_timer = node.every(controller.clock.period, self._supervise)
+        self._blind_timer.cancel()
 
     def stalled(self, wall_time: float) -> bool:
         """Whether this process has only just woken, and must not act on what it believes."""
@@ -64,6 +67,7 @@ class Commander:
                 self._node.executor.create_task(self.manager.hand_over)
 
     def wind_down(self) -> bool:
+        """Begin to disarm, and return whether the robot has been let go."""
         self._controller.disarm(self._node.now())
         return self._controller.mode not in COMMANDING and not self.manager.switching
 
@@ -77,11 +81,12 @@ class Commander:
         controller = self._controller
         if not self.stalled(time.monotonic()) and controller.supervise(self._node.now()):
             self.publish()
-        releasing = controller.mode is Mode.RELEASING and not controller.clock.is_fresh(
-            self._node.now()
-        )
-        if releasing == self._ramp.is_canceled():
-            (self._ramp.reset if releasing else self._ramp.cancel)()
+        has_states = controller.clock.is_fresh(self._node.now())
+        needs_timer = controller.mode is Mode.RELEASING and not has_states
+        if needs_timer and self._blind_timer.is_canceled():
+            self._blind_timer.reset()
+        elif not needs_timer and not self._blind_timer.is_canceled():
+            self._blind_timer.cancel()
         if controller.faults:
             self._announce(list(map(str, controller.faults)))
             controller.faults.clear()

@@ -20,17 +20,25 @@ from lqbr_control.ros.realtime.forward_controller import JointOrderCheck
 from lqbr_control.ros.realtime.tick_meter import TickMeter
 from lqbr_control.tracking.assembly import build_controller
 
-LEVELS = {Mode.ACTIVE: DiagnosticStatus.OK, Mode.DISARMED: DiagnosticStatus.OK}
-LEVELS |= {Mode.HOLDING: DiagnosticStatus.WARN, Mode.STOPPING: DiagnosticStatus.OK}
-WATCHDOG_PATIENCE = 1.0  # s of joint states without its heartbeat
+# Any other mode is an error.
+DIAGNOSTIC_LEVELS = {
+    Mode.ACTIVE: DiagnosticStatus.OK,
+    Mode.DISARMED: DiagnosticStatus.OK,
+    Mode.STOPPING: DiagnosticStatus.OK,
+    Mode.HOLDING: DiagnosticStatus.WARN,
+}
+HEARTBEAT_TIMEOUT = 1.0  # s of joint states without a heartbeat, after which the watchdog is lost
+PEER_CHECK_PERIOD = 0.2  # s
 
 
 class ControllerNode(LqbrNode):
+    """Runs the `Controller` on estimates and plans, and has the services that arm and stop it."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(CONTROLLER, *arguments, **options)
         self.composed = False  # whether an estimator in this process calls `answer`
-        self._stopped = False
-        self._standing: dict[tuple[str, ...], Report] = {}  # the last one, for each drive
+        self._emergency_stopped = False
+        self._standing: dict[tuple[str, ...], Report] = {}  # the last report, by drive
 
     def build(self) -> None:
         self.controller = controller = build_controller(self.robot, self.config, self.simulated)
@@ -38,7 +46,7 @@ class ControllerNode(LqbrNode):
         if (last := self._standing.get(self._drive)) is not None and last.driven:
             controller.adopt_command(last.command)
         self._standing = {self._drive: controller.report}
-        if self._stopped:
+        if self._emergency_stopped:
             controller.emergency_stop()
         assert controller.structure is not None
         self._format = PlanFormat(self.robot, controller.structure)
@@ -55,7 +63,7 @@ class ControllerNode(LqbrNode):
         self._heartbeat = -math.inf  # the latest state's stamp when it came
         self.listen(topics.HEARTBEAT + self.identity, self._on_heartbeat, topics.LATEST)
         self._check_peers()
-        self.every(0.2, self._check_peers)
+        self.every(PEER_CHECK_PERIOD, self._check_peers)
         self.listen(topics.PLAN, self._on_plan, topics.LATEST)
         self.listen(topics.TAKEOVER + self.identity, self._on_takeover, topics.LATEST)
         self.listen("~/emergency_stop", lambda stop: stop.data and self._emergency_stop(), 10, Bool)
@@ -63,7 +71,9 @@ class ControllerNode(LqbrNode):
             self.listen(topics.ESTIMATE + self.identity, self._on_estimate, topics.LATEST)
         self.serve("arm", self._arm)
         self.serve("disarm", self._disarm)
-        self.serve("run_policy", lambda: _unless(self.controller.run_saved_policy(), "Running."))
+        self.serve(
+            "run_policy", lambda: _done_unless(self.controller.run_saved_policy(), "Running.")
+        )
         self.serve("emergency_stop", self._emergency_stop)
         self.serve("reset_emergency_stop", self._reset_emergency_stop)
 
@@ -102,7 +112,7 @@ class ControllerNode(LqbrNode):
             "refused plans": self._refused_plans,
             "last fault": self._commander.last_fault,
         }
-        return LEVELS.get(controller.mode, DiagnosticStatus.ERROR), summary, values
+        return DIAGNOSTIC_LEVELS.get(controller.mode, DiagnosticStatus.ERROR), summary, values
 
     def _on_estimate(self, message: bytes) -> None:
         arrival, estimate = time.monotonic(), self._estimate
@@ -112,9 +122,8 @@ class ControllerNode(LqbrNode):
 
     def _on_plan(self, message: bytes) -> None:
         try:
-            self._refused_plans += not self.controller.receive(
-                self._format.unpack(topics.decode(message))
-            )
+            plan = self._format.unpack(topics.decode(message))
+            self._refused_plans += not self.controller.receive(plan)
         except PlanError as error:
             self._refused_plans += 1
             self.complain(str(error))
@@ -129,7 +138,7 @@ class ControllerNode(LqbrNode):
     def _check_peers(self) -> None:
         controller, silence = self.controller, self.controller.clock.time - self._heartbeat
         controller.outside_blocker = self._joint_order.blocker()
-        if self.config.watchdog.enabled and not abs(silence) < WATCHDOG_PATIENCE:
+        if self.config.watchdog.enabled and not abs(silence) < HEARTBEAT_TIMEOUT:
             controller.fault("the watchdog was lost")
             controller.outside_blocker = (
                 "The watchdog is not running, or has other settings for the robot or its drive: "
@@ -144,7 +153,7 @@ class ControllerNode(LqbrNode):
             raise ConfigError("The controller manager is switching controllers: ask again.")
         if controller.mode not in COMMANDING:
             controller.outside_blocker = controller.outside_blocker or manager.blocker()
-        done = _unless(controller.arm(self.now()), "Armed, and holding this pose.")
+        done = _done_unless(controller.arm(self.now()), "Armed, and holding this pose.")
         try:
             await manager.engage()
         except ConfigError:
@@ -160,16 +169,17 @@ class ControllerNode(LqbrNode):
         return "Stopping, then letting go." if commanding else "Disarmed."
 
     def _emergency_stop(self) -> str:
-        self._stopped = True
+        self._emergency_stopped = True
         self.controller.emergency_stop()
         return "Stopped."
 
     def _reset_emergency_stop(self) -> str:
-        self._stopped = self.controller.emergency_stopped = False
+        self._emergency_stopped = self.controller.emergency_stopped = False
         return "Reset: arm to go on."
 
 
-def _unless(blocker: str | None, done: str) -> str:
+def _done_unless(blocker: str | None, done: str) -> str:
+    """A service's answer: `done`, or a refusal for that reason."""
     if blocker:
         raise ConfigError(blocker)
     return done

@@ -1,4 +1,4 @@
-"""The drive's side: commands in the form that it takes."""
+"""Publishes commands in the form that the driver takes, as `drive.output` says."""
 
 import array
 from collections.abc import Callable
@@ -13,8 +13,8 @@ from lqbr_control.ros.common import topics
 from lqbr_control.ros.common.node import LqbrNode
 
 
-def command_sender(node: LqbrNode) -> Callable[[float, np.ndarray], None]:
-    """Return send(time, command)."""
+def command_sender(node: LqbrNode, interface: str) -> Callable[[float, np.ndarray], None]:
+    """Return send(time, command). `interface` is the field of a JointState that holds it."""
     drive, names = node.config.drive, node.robot.actuated_names
     if drive.output == "array":
         publish = node.speak(drive.command_topic, topics.COMMANDS).publish
@@ -25,7 +25,7 @@ def command_sender(node: LqbrNode) -> Callable[[float, np.ndarray], None]:
 
         def send_state(time: float, command: np.ndarray) -> None:
             message.header.stamp = topics.stamp_of(time)
-            message.effort = array.array("d", command.tobytes())
+            setattr(message, interface, array.array("d", command.tobytes()))
             writer.publish(message)
 
         return send_state
@@ -38,7 +38,7 @@ def command_sender(node: LqbrNode) -> Callable[[float, np.ndarray], None]:
         raise ConfigError(f"A joint's name makes no topic: rename the joint. {error}") from None
 
     def send_each(_: float, command: np.ndarray) -> None:
-        for writer, effort in zip(writers, command.tolist(), strict=True):
-            writer.publish(Float64(data=effort))
+        for writer, value in zip(writers, command.tolist(), strict=True):
+            writer.publish(Float64(data=value))
 
     return send_each

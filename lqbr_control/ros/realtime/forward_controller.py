@@ -22,11 +22,12 @@ except ImportError:  # it comes with ros2_control
     manager_messages = manager_services = None
 
 ANSWER_LIFETIME = 3.0  # s for which an answer is trusted
-POLL_PERIOD, SWITCH_TIME = 0.2, 3.0  # s
+POLL_PERIOD = 0.2  # s
+SWITCH_TIME = 3.0  # s that the manager may take to switch
 NEEDS_MESSAGES = "needs controller_manager_msgs: source a ROS install that has ros2_control"
 
 
-class Poll:
+class ServicePoll:
     """Asks a service again and again, and drops a request that went unanswered."""
 
     def __init__(self, node: LqbrNode, client: Any, request: Any, take: Callable) -> None:
@@ -58,14 +59,19 @@ class Poll:
 
 
 class JointOrderCheck:
-    """An array has no names: in another order, each joint would get another's torque."""
+    """Checks that the forward controller has our joints, in our order.
+
+    An array has no names, so in another order each joint would get another's torque.
+    """
 
     def __init__(self, node: LqbrNode) -> None:
-        self._peer, self._ours = forward_controller(node), node.robot.actuated_names
-        self._theirs: list[str] = []
+        self._peer, self._our_joints = forward_controller(node), node.robot.actuated_names
+        self._its_joints: list[str] = []
         if self._peer:
             client: Any = node.create_client(GetParameters, f"{self._peer}/get_parameters")
-            self._poll = Poll(node, client, GetParameters.Request(names=["joints"]), self._take)
+            self._poll = ServicePoll(
+                node, client, GetParameters.Request(names=["joints"]), self._take
+            )
             node.every(0.5, self._poll.ask)
 
     def blocker(self) -> str | None:
@@ -76,15 +82,15 @@ class JointOrderCheck:
                 f"The node {self._peer} does not answer, so its joint order cannot be checked: "
                 "start it, or correct drive.forward_controller."
             )
-        if self._theirs != self._ours:
+        if self._its_joints != self._our_joints:
             return (
-                f"{self._peer} drives {self._theirs}, but the commands are for {self._ours}: "
-                "make robot.actuated the same."
+                f"{self._peer} drives {self._its_joints}, but the commands are for "
+                f"{self._our_joints}: make robot.actuated the same."
             )
         return None
 
     def _take(self, answer: Any) -> None:
-        self._theirs = [name for value in answer.values for name in value.string_array_value]
+        self._its_joints = [name for value in answer.values for name in value.string_array_value]
 
 
 class ControllerManager:
@@ -100,14 +106,14 @@ class ControllerManager:
         self._forward = forward_controller(node).rsplit("/", 1)[-1]
         self._controllers: dict[str, Any] = {}  # by name, as the manager last listed them
         self.switching = False
-        self._poll: Poll | None = None
+        self._poll: ServicePoll | None = None
         if manager_services is None and self._drive.stop_controller:
             raise ConfigError(f"drive.stop_controller {NEEDS_MESSAGES}, or leave it empty.")
         if manager_services is None or not (self._forward or self._drive.stop_controller):
             return
         name, listing = self._drive.controller_manager, manager_services.ListControllers
         client: Any = node.create_client(listing, f"{name}/list_controllers")
-        self._poll = poll = Poll(node, client, listing.Request(), self._take)
+        self._poll = poll = ServicePoll(node, client, listing.Request(), self._take)
         self._switch: Any = node.create_client(
             manager_services.SwitchController, f"{name}/switch_controller"
         )
@@ -177,21 +183,21 @@ class ControllerManager:
         """Every other controller that commands one of our joints has to give way."""
         assert self._poll is not None
         joints, request = self._node.robot.actuated_names, self._switch.srv_type.Request()
-        rivals = {
+        displaced = {
             other
             for other, listed in self._controllers.items()
             if any(claim.rpartition("/")[0] in joints for claim in listed.claimed_interfaces)
         }
         # Ours may have been started since the manager last listed them.
-        rivals = (rivals | {self._forward}) - {name, ""}
-        request.activate_controllers, request.deactivate_controllers = [name], sorted(rivals)
+        displaced = (displaced | {self._forward}) - {name, ""}
+        request.activate_controllers, request.deactivate_controllers = [name], sorted(displaced)
         request.strictness, request.activate_asap = request.STRICT, True
         self._poll.cancel()  # its answer could be from before the switch
         self.switching = True
         answer = await self._node.ask(self._switch, request, SWITCH_TIME)
         self.switching = False
         if switched := bool(answer and answer.ok):
-            for other in rivals & set(self._controllers):
+            for other in displaced & set(self._controllers):
                 self._controllers[other].state = "inactive"
                 self._controllers[other].claimed_interfaces = []
             if name in self._controllers:

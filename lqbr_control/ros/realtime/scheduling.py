@@ -6,7 +6,9 @@ import os
 
 from lqbr_control.config.sections.realtime import RealtimeSettings
 
-MCL_CURRENT, MCL_ONFAULT = 1, 4  # lock what is mapped as it is touched, not whole libraries
+# These flags of mlockall lock the mapped pages as they are touched, and not whole libraries.
+MCL_CURRENT = 1
+MCL_ONFAULT = 4
 
 
 def claim(settings: RealtimeSettings) -> str:

@@ -20,30 +20,32 @@ from lqbr_control.tracking import servo
 
 
 class StateEstimatorNode(LqbrNode):
-    """Hands over to a controller in its own process directly, and to any other by topic."""
+    """Runs the `Estimator` on the driver's joint states.
+
+    It calls a `controller` in the same process directly, which saves a trip through DDS. Without
+    one, it publishes its estimates.
+    """
 
     def __init__(
         self, *arguments: Any, controller: ControllerNode | None = None, **options: Any
     ) -> None:
         super().__init__(STATE_ESTIMATOR, *arguments, **options)
-        self._beside = controller
+        self._controller_node = controller
         if controller is not None:
             controller.composed = True
 
     def build(self) -> None:
         self.estimator = Estimator(self.robot, self.config)
-        if self._beside is None:
+        if self._controller_node is None:
             self._report = Report(self.robot)
             self._format = PlanFormat(self.robot, build_structure(self.robot, self.config))
 
     def start(self) -> None:
-        self._checked = self.estimator.time
+        self._time_at_last_diagnosis = self.estimator.time
         on_state = self._hand_over
-        if self._beside is None:
-            self._estimates, on_state = (
-                self.speak(topics.ESTIMATE + self.identity, topics.LATEST),
-                self._publish,
-            )
+        if self._controller_node is None:
+            on_state = self._publish
+            self._estimates = self.speak(topics.ESTIMATE + self.identity, topics.LATEST)
             self.listen(topics.REPORT, self._on_report, topics.LATEST)
             self.listen(topics.PLAN, self._on_plan, topics.LATEST)
         self.listen(self.config.drive.state_topic, on_state, topics.STATES, JointState)
@@ -60,7 +62,8 @@ class StateEstimatorNode(LqbrNode):
 
     def diagnose(self) -> Diagnosis:
         estimator = self.estimator
-        arriving, self._checked = estimator.time != self._checked, estimator.time
+        arriving = estimator.time != self._time_at_last_diagnosis
+        self._time_at_last_diagnosis = estimator.time
         silent = estimator.silent_joints(estimator.time) if arriving else self.robot.joint_names
         if silent:
             summary = f"No usable state of {', '.join(silent)} on {self.config.drive.state_topic}"
@@ -68,7 +71,7 @@ class StateEstimatorNode(LqbrNode):
         return DiagnosticStatus.OK, "estimating", estimator.health
 
     def _hand_over(self, message: JointState) -> None:
-        node, arrival = self._beside, time.monotonic()
+        node, arrival = self._controller_node, time.monotonic()
         if (
             node is None
             or not node.active

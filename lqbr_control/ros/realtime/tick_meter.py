@@ -5,7 +5,7 @@ from typing import Any
 
 
 class TickMeter:
-    """Rate, latency and missed ticks since they were last taken."""
+    """Measures the rate and the latency since the last `take`, and counts all missed ticks."""
 
     def __init__(self) -> None:
         self._since, self._stamp, self._missed = time.monotonic(), 0.0, 0

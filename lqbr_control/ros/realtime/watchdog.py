@@ -24,6 +24,8 @@ HEARTBEAT_PERIOD = 0.1  # s of joint states
 
 
 class WatchdogNode(LqbrNode):
+    """Runs the `Watchdog` on joint states and reports, and sends the controller a heartbeat."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__("watchdog", *arguments, **options)
 
@@ -39,7 +41,7 @@ class WatchdogNode(LqbrNode):
             lambda: self.watchdog.holder.mode in COMMANDING,
         )
         self._heartbeats = self.speak(topics.HEARTBEAT + self.identity, topics.LATEST)
-        self._beat = -math.inf
+        self._last_heartbeat = -math.inf
         if fallback_of(self.robot, self.config) == "regulator":
             self.listen(topics.PLAN, self._on_plan, topics.LATEST)
         self.listen(topics.REPORT, self._on_report, topics.LATEST)
@@ -73,6 +75,6 @@ class WatchdogNode(LqbrNode):
         stamp, reading = topics.reading(message, now)
         if self.watchdog.update(stamp, reading, now):
             self._commander.publish()
-        if not 0 <= stamp - self._beat < HEARTBEAT_PERIOD:
-            self._beat = stamp
+        if not 0 <= stamp - self._last_heartbeat < HEARTBEAT_PERIOD:
+            self._last_heartbeat = stamp
             self._heartbeats.publish(topics.encode(np.array([stamp])))
