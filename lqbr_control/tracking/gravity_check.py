@@ -15,9 +15,11 @@ WINDOW = 1.0  # s of unexplained effort after arming, in which gravity is judged
 PERIOD = 0.004  # s between looks
 MAX_MISFIT = 0.3  # the fraction of a hypothesis's effort that it may leave unexplained
 FITTING_TIME = 0.012  # s for which it must fit
-# What begins this late after arming is more likely a bump, and must fit for longer.
+# What begins this late after arming may be brakes that came off late, but is more likely a bump or
+# a hand. So it must fit for longer, and have come as suddenly as a weight does.
 LATE_START = 0.3  # s
 LATE_FITTING_TIME = 0.25  # s
+LATE_MAX_RISE_TIME = 0.1  # s
 
 
 class GravityCheck:
@@ -41,9 +43,7 @@ class GravityCheck:
             self._fitted_for = 0.0
             return None
         self._fitted_for += max(PERIOD, dt)
-        # Wrong gravity is there from the start, while a growing push only passes through its value.
-        needed = LATE_FITTING_TIME if time - self._armed_at > LATE_START else FITTING_TIME
-        if self._fitted_for < max(needed, (WINDOW - self.time_left) / 2):
+        if not self._has_fitted_long_enough(time):
             return None
         belief[:], self._fitted_for = 1 - belief, 0.0
         self._law.forget_efforts()
@@ -52,6 +52,13 @@ class GravityCheck:
         if self._trust.adds_gravity.item():
             return "gravity is counted twice, since the drive adds it: set robot.adds_gravity true"
         return "the drive adds no gravity: set robot.adds_gravity false"
+
+    def _has_fitted_long_enough(self, time: float) -> bool:
+        """Wrong gravity is there at once, while a growing push only passes through its value."""
+        rise_time = WINDOW - self.time_left - self._fitted_for
+        if time - self._armed_at > LATE_START:
+            return self._fitted_for >= LATE_FITTING_TIME and rise_time <= LATE_MAX_RISE_TIME
+        return self._fitted_for >= max(FITTING_TIME, rise_time)
 
     def _doubtful_belief(self) -> np.ndarray | None:
         """The field of `trust` whose opposite would explain r, if there is one."""

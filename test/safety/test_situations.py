@@ -56,6 +56,7 @@ def test_a_hand_moves_the_arm_and_nothing_springs_back(arm, pull):
     after = world.run(1.0)
     assert after.tool_speed < 2 * REDUCED_SPEED
     assert after.travel < 0.06
+    assert "adds_gravity" not in world.faults
 
 
 @pytest.mark.parametrize("pull", [(0, 0, -0.2), (0, 0, 0.2), (0.1, -0.15, 0)])
@@ -86,6 +87,12 @@ def test_a_wrong_adds_gravity_is_caught_named_and_outlasted(arm, truth):
         world.loop.arm()
     world.loop.disarm()
     assert world.run(2.0).travel < 0.05
+
+
+def test_missing_gravity_is_named_when_the_brakes_come_off_late(arm):
+    world = World(arm, adds_gravity=False, drive_fault="braked", mishap_times=[0, 0.8])
+    assert world.start(2.0).travel < 0.2
+    assert "set robot.adds_gravity false" in world.faults
 
 
 @pytest.mark.parametrize("event", ["disarm", "state loss"])
@@ -195,7 +202,8 @@ def test_a_loaded_motor_that_is_reversed_is_caught_before_the_arm_falls(arm):
 
 def test_gains_that_sway_the_arm_under_an_unknown_delay_are_stopped():
     arm = ARMS["bundled"]
-    world = World(arm, {"cost.position": 2000, "goal.speed": 2.0}, delay=0.02)
+    stiff = {"cost.position": [100, 3000, 100, 100, 10, 10, 10], "goal.speed": 2.0}
+    world = World(arm, stiff, delay=0.015)
     world.start()
     world.loop.go_to(world.q + 0.3)
     world.run(4.0)
