@@ -23,6 +23,7 @@ from lqbr_control.job import finish
 from lqbr_control.messages.plan import PlanFormat
 from lqbr_control.messages.plan_structure import build_structure
 from lqbr_control.messages.report import Mode
+from lqbr_control.policies.layout import affine_layout
 from lqbr_control.ros.common import topics
 from lqbr_control.ros.planning.trajectory_message import read_trajectory
 
@@ -98,8 +99,10 @@ def test_a_new_weight_is_in_the_second_plan_at_the_latest(system):
     plans, wire = [], PlanFormat(system.robot, build_structure(system.robot, system.config))
     system.listen(topics.PLAN, lambda numbers: plans.append(wire.unpack(numbers)))
 
+    layout = affine_layout(2 * system.robot.nq, system.robot.nu)
+
     def stiffness(plan):
-        return -plan.blocks[0, 21]  # the first joint's gain on its own position
+        return -layout.view(plan.blocks[0], "gain")[0, 0]  # of the first joint, at the first knot
 
     before = stiffness(system.wait(lambda: plans and plans[-1]))
     assert system.set("policy_server", {"cost.position": 5000}).successful
@@ -165,10 +168,10 @@ def test_a_serialized_trajectory_is_read_as_rclpy_wrote_it(orders):
     message = JointTrajectory(joint_names=["a", "élan", "wrist"])
     message.header.frame_id, message.header.stamp.sec = "x" * orders, 12
     for index in range(70):
-        given = zip(
+        fields = zip(
             ("positions", "velocities", "accelerations"), values[:orders, index], strict=False
         )
-        message.points.append(JointTrajectoryPoint(**dict(given), effort=[1.0] * (index % 2)))
+        message.points.append(JointTrajectoryPoint(**dict(fields), effort=[1.0] * (index % 2)))
         message.points[-1].time_from_start = Duration(seconds=index / 4).to_msg()
     stamp, waypoints = finish(read_trajectory(written := serialize_message(message)))
     assert (stamp, waypoints.names) == (12, message.joint_names)
