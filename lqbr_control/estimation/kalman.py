@@ -1,112 +1,218 @@
-"""One step of the estimator's Kalman filter, as one kernel.
+"""One step of the state estimator's Kalman filter, as one kernel. docs/estimation.md derives it.
 
-The mean (q, v, unknown torque d) follows the full nonlinear model. The covariance is kept a joint
-at a time over (q, v, b), where b = inv(M) d is the acceleration that the model misses: in those
-coordinates the joints barely couple within a tick, so a step costs O(joints), not O(joints^3).
+The mean (q, v, d), where d is the disturbance effort, follows the full nonlinear model. The
+covariance is kept per joint, over (q, v, b), where b = inv(M) d is the acceleration that the model
+lacks. In those coordinates the joints barely couple within a tick, so the covariance's update
+costs O(nq) operations, not O(nq^3).
 """
+
+from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
 
-from lqbr_control.estimation.sensor_checks import LARGEST_VELOCITY, Reading, check_readings
+from lqbr_control.estimation.sensor_checks import MAX_VELOCITY, SensorReading, check_readings
 from lqbr_control.kernels.recurrence import CompiledRecurrence, Recurrence
+from lqbr_control.messages.layout import Layout
+from lqbr_control.models.dynamics import Dynamics
 from lqbr_control.models.integrators import constant_acceleration
 from lqbr_control.models.plant import difference
 from lqbr_control.models.robot import Robot
 
-OUTLIER = 8.0  # deviations. The first such reading is left out; a second in a row is believed.
-MISLED_VARIANCES = [1e-4, 1.0, 0.0]  # of (q, v, b), after wrong velocities were believed
-# A covariance is stored as its lower triangle, by columns.
-COVARIANCE_SIZE, POSITION_VARIANCE, VELOCITY_VARIANCE = 6, 0, 3
+# The rows of one joint's covariance and correction.
+POSITION, VELOCITY, BIAS = range(3)
+# That covariance is stored as its lower triangle, column by column.
+COVARIANCE_LAYOUT = Layout(qq=1, vq=1, bq=1, vv=1, bv=1, bb=1)
+
+OUTLIER_GATE = 8.0  # standard deviations of an innovation
+# What is added to the variances of (q, v, b) once the velocities that were used prove wrong.
+MISLED_VARIANCES = [1e-4, 1.0, 0.0]  # rad^2, (rad/s)^2, (rad/s^2)^2
+RESTART_VELOCITY_VARIANCE = 1.0  # (rad/s)^2: so large that the next readings decide
+DIVERGED = 1e12  # a sum of the mean's magnitudes that no working filter reaches
+
+
+class FilterChecks(NamedTuple):
+    """What the estimator reads after each step. A flag is 0 or 1."""
+
+    bounded: float  # the mean has not diverged
+    all_seen: float  # every joint's position was usable
+    wrong_velocities: float  # the number of joints whose velocities have proved wrong
+    surprise: float  # the worst joint's normalized innovation squared
+
+
+class _Observation(NamedTuple):
+    """The reading of one joint's position or velocity."""
+
+    row: int  # POSITION or VELOCITY
+    usable: ca.SX
+    innovation: ca.SX  # the reading less the prediction, or 0 if it is not usable
+    variance: ca.SX  # of the sensor's noise
+
+
+class _Update(NamedTuple):
+    """The result of one joint's measurement update."""
+
+    correction: ca.SX  # (3,), to be added to the predicted (q, v, b)
+    covariance: ca.SX  # (3, 3)
+    surprise: ca.SX  # the sum of innovation^2 / variance over the readings that were used
+    is_outlier: ca.SX
 
 
 class KalmanStep(CompiledRecurrence):
-    """The filter and its sensor checks. The state `mean` is (q, v, d).
+    """The filter's prediction, sensor checks and measurement update, compiled together.
 
-    `outputs.checks` holds whether the mean is sane, whether every position was usable, how many
-    velocities are wrong, and the largest squared innovation over its variance.
+    Besides the readings and the settings, its inputs are `dt`, the time since the last reading;
+    `applied` (nu,), the mean effort in that time; `driven`, whether that effort is known; and
+    `lost` (nq,), the joints whose readings are to be ignored. The outputs `seen` and `residual`
+    (nq,) say which positions were usable, and how far they lie from the new mean.
     """
 
     def __init__(self, robot: Robot) -> None:
-        d, nq, kernel = robot.dynamics, robot.nq, Recurrence()
-        dt, driven, lost = kernel.input("dt"), kernel.input("driven"), kernel.input("lost", nq)
-        q, v, learned = ca.vertsplit(kernel.state("mean", 3 * nq), nq)
-        model = kernel.inputs.add("parameters", d.parameters.values())
-        # A weight that the model has just taken on must leave the unknown torque, or count twice.
-        weight = d.gravity_torque(q)
-        new, old = (
-            d.with_parameters(weight, parameters)
-            for parameters in (kernel.advance("model", model), kernel.state("model", model.numel()))
-        )
+        dynamics, nq = robot.dynamics, robot.nq
+        kernel = Recurrence()
+        dt = kernel.input("dt")
+        driven = kernel.input("driven")
+        tracked = 1 - kernel.input("lost", nq)
         bandwidth = kernel.input("disturbance_bandwidth")
-        unknown = ca.if_else(bandwidth > 0, learned + (new - old), 0)
+        parameters = kernel.inputs.add("parameters", dynamics.parameters.values())
+        mean_layout = Layout(position=nq, velocity=nq, disturbance=nq)
+        mean = mean_layout.split(kernel.state("mean", mean_layout.size))
+        q = mean.position
 
-        # While another holds the robot its torque is unknown, and the model says nothing. A joint
-        # whose readings are lost is taken to stand, so that it cannot upset the others' estimates.
-        a = d.acceleration(q, v, kernel.input("applied", robot.nu), dt)
-        a, v = ca.if_else(driven * (1 - lost), a, 0), (1 - lost) * v
-        ahead_q, ahead_v = constant_acceleration(q, v, a, dt)
+        # A weight that the model has just taken on must leave the disturbance, or it counts twice.
+        disturbance = mean.disturbance + _gravity_change(kernel, dynamics, q, parameters)
+        disturbance = ca.if_else(bandwidth > 0, disturbance, 0)
 
-        noises = kernel.input("position_noise", nq), kernel.input("velocity_noise", nq)
-        reading = Reading(kernel.input("position", nq), kernel.input("velocity", nq), noises[0], dt)
-        checked = check_readings(kernel, reading, (ahead_q, ahead_v), robot.wraps)
-        usable = (1 - lost) * checked.position, (1 - lost) * checked.velocity
-        errors = difference(reading.position, ahead_q, robot.wraps), reading.velocity - ahead_v
-        innovations = [ca.if_else(ok, error, 0) for ok, error in zip(usable, errors, strict=True)]
+        # While something else holds the robot, the effort is unknown and the model says nothing. A
+        # lost joint is taken to stand still, so that it cannot upset the others' estimates.
+        a = dynamics.acceleration(q, mean.velocity, kernel.input("applied", robot.nu), dt)
+        a = ca.if_else(driven * tracked, a, 0)
+        v = tracked * mean.velocity
+        predicted_q, predicted_v = constant_acceleration(q, v, a, dt)
 
-        transition = ca.blockcat([[1, dt, dt**2 / 2], [0, 1, dt], [0, 0, driven]])
-        # White acceleration, and a walk of b that makes `bandwidth` the filter's slow pole.
-        drift = ca.diagcat(ca.blockcat([[dt**2 / 3, dt / 2], [dt / 2, 1]]), driven * bandwidth**2)
-        process = kernel.input("acceleration_noise", nq) ** 2 * dt
-        stored = ca.vertsplit(kernel.state("covariances", COVARIANCE_SIZE * nq), COVARIANCE_SIZE)
-        was_outlier, outlier = kernel.state("outlier", nq), ca.SX(nq, 1)
-        corrections, covariances, surprise = ca.SX(nq, 3), [], ca.SX(nq, 1)
-        for j in range(nq):
-            covariance = ca.tril2symm(ca.SX(ca.Sparsity.lower(3), stored[j]))
-            covariance = transition @ covariance @ transition.T + process[j] * drift
-            covariance += checked.misled[j] * ca.diag(MISLED_VARIANCES)
-            for i in (0, 1):
-                allowed = OUTLIER**2 * (covariance[i, i] + noises[i][j] ** 2)
-                outlier[j] = ca.fmax(outlier[j], innovations[i][j] ** 2 > allowed)
-            correction = ca.SX.zeros(3)
-            for i in (0, 1):
-                used = usable[i][j] * (1 - outlier[j] * (1 - was_outlier[j]))
-                variance = covariance[i, i] + noises[i][j] ** 2
-                gain = used * covariance[:, i] / variance
-                innovation = used * (innovations[i][j] - correction[i])
-                correction += gain * innovation
-                covariance -= gain @ covariance[i, :]
-                surprise[j] += innovation**2 / variance
-            corrections[j, :] = correction.T
-            covariances.append(ca.tril(covariance).nz[:])
+        reading = SensorReading(
+            position=kernel.input("position", nq),
+            velocity=kernel.input("velocity", nq),
+            position_noise=kernel.input("position_noise", nq),
+            velocity_noise=kernel.input("velocity_noise", nq),
+            dt=dt,
+        )
+        verdict = check_readings(kernel, reading, predicted_q, predicted_v, robot.wraps)
+        seen = tracked * verdict.position_usable
+        has_velocity = tracked * verdict.velocity_usable
+        q_innovation = ca.if_else(seen, difference(reading.position, predicted_q, robot.wraps), 0)
+        v_innovation = ca.if_else(has_velocity, reading.velocity - predicted_v, 0)
 
-        learning = d.implicit_mass(q, v, dt) @ corrections[:, 2]
-        position, velocity = ahead_q + corrections[:, 0], ahead_v + corrections[:, 1]
-        mean = ca.vertcat(position, velocity, ca.if_else(driven, unknown + learning, 0))
-        kernel.advance("mean", mean)
-        kernel.advance("covariances", ca.vertcat(*covariances))
-        kernel.advance("outlier", outlier)
-        kernel.output("seen", usable[0])
-        kernel.output("residual", usable[0] * (innovations[0] - corrections[:, 0]))
-        sane, wrong = ca.sum1(ca.fabs(mean)) < 1e12, ca.sum1(kernel.next_states["wrong_velocity"])
-        kernel.output("checks", ca.vertcat(sane, ca.mmin(usable[0]), wrong, ca.mmax(surprise)))
-        parameters = d.with_disturbance(model, unknown)
-        super().__init__("estimator", kernel, [d.parameters.symbol], [parameters])
+        covariances = _predicted_covariances(kernel, nq, dt, driven, bandwidth)
+        was_outlier = kernel.state("outlier", nq)
+        updates = []
+        for j, covariance in enumerate(covariances):
+            covariance += verdict.misled[j] * ca.diag(MISLED_VARIANCES)
+            observations = [
+                _Observation(POSITION, seen[j], q_innovation[j], reading.position_noise[j] ** 2),
+                _Observation(
+                    VELOCITY, has_velocity[j], v_innovation[j], reading.velocity_noise[j] ** 2
+                ),
+            ]
+            updates.append(_measurement_update(covariance, observations, was_outlier[j]))
+        corrections = ca.vertcat(*(update.correction.T for update in updates))  # (nq, 3)
+
+        learned = dynamics.implicit_mass(q, v, dt) @ corrections[:, BIAS]
+        next_mean = ca.vertcat(
+            predicted_q + corrections[:, POSITION],
+            predicted_v + corrections[:, VELOCITY],
+            ca.if_else(driven, disturbance + learned, 0),
+        )
+        kernel.advance("mean", next_mean)
+        triangles = (ca.tril(update.covariance).nz[:] for update in updates)
+        kernel.advance("covariances", ca.vertcat(*triangles))
+        kernel.advance("outlier", ca.vertcat(*(update.is_outlier for update in updates)))
+        kernel.output("seen", seen)
+        kernel.output("residual", seen * (q_innovation - corrections[:, POSITION]))
+        kernel.output_record(
+            FilterChecks(
+                bounded=ca.sum1(ca.fabs(next_mean)) < DIVERGED,
+                all_seen=ca.mmin(seen),
+                wrong_velocities=ca.sum1(kernel.next_states["wrong_velocity"]),
+                surprise=ca.mmax(ca.vertcat(*(update.surprise for update in updates))),
+            )
+        )
+        model = dynamics.with_disturbance(parameters, disturbance)
+        super().__init__("estimator", kernel, [dynamics.parameters.symbol], [model])
+        self.read_checks = self.reader(FilterChecks)
+        self._mean = mean_layout.views(self.states.mean)
+        self._covariances = COVARIANCE_LAYOUT.views(self.states.covariances.reshape(nq, -1))
 
     def restart(self, position: np.ndarray) -> None:
-        """Believe this position, with a velocity that is unsure enough to be relearned at once."""
-        inputs, states, nq = self.inputs, self.states, len(position)
-        learned = states.wrong_velocity.copy(), states.count.copy()
+        """Start from this position, and forget all but what was learned about the sensors."""
+        inputs, states = self.inputs, self.states
+        wrong_velocity = states.wrong_velocity.copy()
+        resolution = states.resolution.copy()
         self.reset()
-        states.wrong_velocity[:], states.count[:] = learned
-        usable = (abs(inputs.velocity) < LARGEST_VELOCITY) & (states.wrong_velocity == 0)
-        states.mean[:nq] = states.last_position[:] = position
-        states.mean[nq : 2 * nq] = np.where(usable, inputs.velocity, 0.0) * inputs.use_velocity
-        states.model[:], self.outputs.residual[:], inputs.lost[:] = inputs.parameters, 0.0, 0.0
-        states.covariances[POSITION_VARIANCE::COVARIANCE_SIZE] = inputs.position_noise**2
-        states.covariances[VELOCITY_VARIANCE::COVARIANCE_SIZE] = 1.0
+        states.wrong_velocity[:] = wrong_velocity
+        states.resolution[:] = resolution
+        states.last_position[:] = position
+        states.last_parameters[:] = inputs.parameters
+        inputs.lost[:] = 0.0
+        self.outputs.residual[:] = 0.0
+        has_velocity = (abs(inputs.velocity) < MAX_VELOCITY) & (wrong_velocity == 0)
+        self._mean.position[:] = position
+        self._mean.velocity[:] = np.where(has_velocity, inputs.velocity, 0.0) * inputs.use_velocity
+        self._covariances.qq[:] = inputs.position_noise[:, None] ** 2
+        self._covariances.vv[:] = RESTART_VELOCITY_VARIANCE
 
-    def deviations(self) -> np.ndarray:
-        """The standard deviations of the positions above those of the velocities."""
-        covariances = self.states.covariances.reshape(-1, COVARIANCE_SIZE)
-        return np.sqrt(np.abs(covariances.T[[POSITION_VARIANCE, VELOCITY_VARIANCE]]))
+    def deviations(self) -> tuple[np.ndarray, np.ndarray]:
+        """The standard deviations of the positions and of the velocities, each of shape (nq,)."""
+        covariances = self._covariances
+        return np.sqrt(abs(covariances.qq)).ravel(), np.sqrt(abs(covariances.vv)).ravel()
+
+
+def _gravity_change(kernel: Recurrence, dynamics: Dynamics, q: ca.SX, parameters: ca.SX) -> ca.SX:
+    """g(q) with these parameters, less g(q) with those of the last tick."""
+    last_parameters = kernel.state("last_parameters", parameters.numel())
+    kernel.advance("last_parameters", parameters)
+    gravity = dynamics.gravity_torque(q)
+    before = dynamics.with_parameters(gravity, last_parameters)
+    return dynamics.with_parameters(gravity, parameters) - before
+
+
+def _predicted_covariances(
+    kernel: Recurrence, nq: int, dt: ca.SX, driven: ca.SX, bandwidth: ca.SX
+) -> list[ca.SX]:
+    """F P F' + Q for each joint, over (q, v, b).
+
+    Q is that of a white acceleration, and of a random walk of b whose strength makes `bandwidth`
+    the filter's slow pole.
+    """
+    F = ca.blockcat([[1, dt, dt**2 / 2], [0, 1, dt], [0, 0, driven]])
+    unit_Q = ca.diagcat(ca.blockcat([[dt**2 / 3, dt / 2], [dt / 2, 1]]), driven * bandwidth**2)
+    strength = kernel.input("acceleration_noise", nq) ** 2 * dt
+    size = COVARIANCE_LAYOUT.size
+    predicted = []
+    for j, triangle in enumerate(ca.vertsplit(kernel.state("covariances", size * nq), size)):
+        P = ca.tril2symm(ca.SX(ca.Sparsity.lower(3), triangle))
+        predicted.append(F @ P @ F.T + strength[j] * unit_Q)
+    return predicted
+
+
+def _measurement_update(P: ca.SX, observations: list[_Observation], was_outlier: ca.SX) -> _Update:
+    """Update one joint with each observation in turn, which takes no matrix inverse.
+
+    The first outlier is left out, as a glitch. A second in a row is believed.
+    """
+    is_outlier = ca.SX(0)
+    for row, _, innovation, noise_variance in observations:
+        gate = OUTLIER_GATE**2 * (P[row, row] + noise_variance)
+        is_outlier = ca.fmax(is_outlier, innovation**2 > gate)
+    believed = 1 - is_outlier * (1 - was_outlier)
+    correction = ca.SX.zeros(3)
+    surprise = ca.SX(0)
+    for row, usable, innovation, noise_variance in observations:
+        used = usable * believed
+        variance = P[row, row] + noise_variance
+        gain = used * P[:, row] / variance
+        remaining = used * (innovation - correction[row])
+        correction += gain * remaining
+        P -= gain @ P[row, :]
+        surprise += remaining**2 / variance
+    return _Update(correction, P, surprise, is_outlier)

@@ -1,131 +1,207 @@
-"""Fits the uncertain parameters to a whole recording, on the evidence that adaptation uses."""
+"""Fits the uncertain parameters to a whole recording, on the residuals that adaptation uses.
 
+In the scaled parameters z = (theta - start) / deviation, whose prior is standard normal, it solves
+
+    minimize  |z|^2 + the sum over the windows of |weight residual(theta)|^2   within the ranges
+
+by iteratively reweighted Gauss-Newton steps.
+"""
+
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import lsq_linear
 
 from lqbr_control.config.config import Config
 from lqbr_control.errors import ConfigError
-from lqbr_control.identification.recursive import GATE, REDUNDANCY, Ranges, confine
-from lqbr_control.identification.regressor import Regressor, build_evidence, tune_evidence, weigh
-from lqbr_control.identification.windows import OVERLAP, mean_motion
+from lqbr_control.identification.belief import ParameterRanges, confine
+from lqbr_control.identification.regressor import (
+    OUTLIER_GATE,
+    REDUNDANCY,
+    Regressor,
+    build_regressor,
+    evaluate,
+    tuned,
+)
+from lqbr_control.identification.windows import (
+    MAX_GAP,
+    OVERLAP,
+    STAMP_ROUNDING,
+    mean_motion,
+    sample_layout,
+)
 from lqbr_control.kernels.jit import compiled
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot
 from lqbr_control.models.uncertainty import Uncertainty
 
 MAX_WINDOWS = 5000
-UNDETERMINED = 0.3  # of its range's deviation: a parameter with more left is not known
+MAX_ITERATIONS = 30
+MAX_SAMPLE = 1e12  # a row with a larger number, or with NaN, is skipped
+# These three are fractions of a parameter's prior standard deviation.
+STEP_TOLERANCE = 1e-5
+BOUND_TOLERANCE = 1e-6
+UNDETERMINED = 0.3  # a parameter that keeps more than this is not determined by the data
 
 
 @dataclass(frozen=True)
 class Fit:
+    """The parameters that best explain a recording, and how well it determines them."""
+
     uncertainty: Uncertainty
-    theta: np.ndarray  # the undetermined ones keep the configuration's value
-    deviation: np.ndarray
+    theta: np.ndarray  # the undetermined entries keep the configuration's value
+    deviation: np.ndarray  # the standard deviation of each entry
     undetermined: list[str]
     at_a_bound: list[str]
     windows: int
     unexplained: tuple[float, float]  # N m: the RMS effort error before and after
 
 
+class _Evaluation(NamedTuple):
+    """The regressor's results for one theta, with one row per window."""
+
+    residual: np.ndarray  # (windows, nq)
+    jacobian: np.ndarray  # (windows, nq, len(theta))
+    noise: np.ndarray  # (windows, nq)
+    moving: np.ndarray  # (windows,) bool
+
+    def rms_effort_error(self) -> float:
+        return float(np.sqrt(np.mean((self.residual * self.noise) ** 2)))
+
+
 def fit(robot: Robot, settings: Config, samples: np.ndarray) -> Fit:
-    """A sample is (time, positions, efforts sent from then on). Gaps and bad rows are skipped."""
-    u = Uncertainty(robot, settings.uncertain)
-    if not len(u):
+    """Fit whatever has a range to rows of `sample_layout`. Gaps and bad rows are skipped."""
+    uncertainty = Uncertainty(robot, settings.uncertain)
+    if not len(uncertainty):
         raise ConfigError(
             "Nothing is uncertain: give each parameter to fit a range, such as "
             "uncertain.friction: [0, 2]."
         )
-    samples = _in_order(samples, robot)
-    evidence = build_evidence(robot, u)
-    tune_evidence(evidence, robot, settings, float(np.median(np.diff(samples[:, 0]))))
-    ends = _window_ends(samples[:, 0], evidence)
+    samples = _cleaned(samples, robot)
+    times = sample_layout(robot).views(samples).time.ravel()
+    period = float(np.median(np.diff(times)))
+    regressor = tuned(build_regressor(robot, uncertainty), robot, settings, period)
+    ends = _window_ends(times, regressor)
+    ends = _thinned(ends, _evaluate(regressor, samples, ends, uncertainty.start).moving)
+    evaluate_at = partial(_evaluate, regressor, samples, ends)
 
-    def evaluate(theta: np.ndarray) -> list[np.ndarray]:
-        count, nq = len(ends), robot.nq
-        out = [np.zeros((count, *shape)) for shape in ((nq,), (nq, len(u)), (nq,), (1,))]
-        _weigh_all(evidence, samples, ends, theta, *out)
-        return out
-
-    # Of a long rest, a few windows say all that there is: the rest would only repeat its stiction.
-    moving = evaluate(u.start)[3].ravel() > 0
-    ends = ends[moving | (np.arange(len(ends)) % max(len(ends) // OVERLAP, 1) == 0)]
-    ends = ends[:: -(-len(ends) // MAX_WINDOWS)]
-    before, _, noise, _ = evaluate(u.start)
-    scaled = np.zeros(len(u))  # (theta - start) / deviation, with a standard normal prior
-    bounds = (u.lower - u.start) / u.deviation, (u.upper - u.start) / u.deviation
-    ranges = Ranges(u.lower, u.upper, u.deviation, u.payload_count, float(u.reach))
-    for _ in range(30):  # reweighted Gauss-Newton; Cauchy's weights disarm pushes and bad samples
-        errors, slopes, _, _ = evaluate(u.start + scaled * u.deviation)
-        spread = max(1.0, np.median(np.abs(errors).max(axis=1)))
-        trust = 1 / np.sqrt(1 + (np.abs(errors).max(axis=1) / (GATE * spread)) ** 2)
-        trust /= spread * np.sqrt(REDUNDANCY)
-        A = (trust[:, None, None] * slopes * u.deviation).reshape(-1, len(u))
-        b = A @ scaled - (trust[:, None] * errors).ravel()
-        information = A.T @ A + np.eye(len(u))
-        root = np.linalg.cholesky(information)
-        target = np.linalg.solve(root, A.T @ b)
-        previous, scaled = scaled, lsq_linear(root.T, target, bounds, "bvls").x
-        if np.abs(scaled - previous).max() < 1e-5:
-            break
-    left = np.sqrt(np.linalg.inv(information).diagonal())
-    theta, known = u.start + scaled * u.deviation, left <= UNDETERMINED
-    pinned = known & (np.minimum(theta - u.lower, u.upper - theta) < 1e-6 * u.deviation)
-    theta = np.where(known, theta, u.start)
-    confine(theta, ranges)
-    after, _, noise_after, _ = evaluate(theta)
+    theta, information = _gauss_newton(evaluate_at, uncertainty)
+    uncertainty_left = np.sqrt(np.linalg.inv(information).diagonal())
+    determined = uncertainty_left <= UNDETERMINED
+    to_bound = np.minimum(theta - uncertainty.lower, uncertainty.upper - theta)
+    at_a_bound = determined & (to_bound < BOUND_TOLERANCE * uncertainty.deviation)
+    theta = np.where(determined, theta, uncertainty.start)
+    confine(theta, ParameterRanges.of(uncertainty))
+    at_a_bound &= (uncertainty.lower != 0) | (theta != 0)  # no mass or friction lies below zero
+    names = np.array(uncertainty.names)
+    before, after = evaluate_at(uncertainty.start), evaluate_at(theta)
     return Fit(
-        uncertainty=u,
+        uncertainty=uncertainty,
         theta=theta,
-        deviation=left * u.deviation,
-        undetermined=np.array(u.names)[~known].tolist(),
-        at_a_bound=np.array(u.names)[pinned & (u.lower + theta != 0)].tolist(),
+        deviation=uncertainty_left * uncertainty.deviation,
+        undetermined=names[~determined].tolist(),
+        at_a_bound=names[at_a_bound].tolist(),
         windows=len(ends),
-        unexplained=(_rms(before * noise), _rms(after * noise_after)),
+        unexplained=(before.rms_effort_error(), after.rms_effort_error()),
     )
 
 
-def _rms(values: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(values**2)))
+def _gauss_newton(
+    evaluate_at: Callable[[np.ndarray], _Evaluation], uncertainty: Uncertainty
+) -> tuple[np.ndarray, np.ndarray]:
+    """The best theta, and the information matrix (the inverse covariance) of z."""
+    start, deviation, n = uncertainty.start, uncertainty.deviation, len(uncertainty)
+    bounds = (uncertainty.lower - start) / deviation, (uncertainty.upper - start) / deviation
+    z = np.zeros(n)
+    for _ in range(MAX_ITERATIONS):
+        windows = evaluate_at(start + z * deviation)
+        # Cauchy's weights keep pushes and bad samples from bending the fit.
+        worst_joint = np.abs(windows.residual).max(axis=1)
+        noise_scale = max(1.0, np.median(worst_joint))
+        weights = 1 / np.sqrt(1 + (worst_joint / (OUTLIER_GATE * noise_scale)) ** 2)
+        weights /= noise_scale * np.sqrt(REDUNDANCY)
+        # The linearized problem, |A z - b|^2 + |z|^2, is reduced to n rows by Cholesky's factor.
+        A = (weights[:, None, None] * windows.jacobian * deviation).reshape(-1, n)
+        b = A @ z - (weights[:, None] * windows.residual).ravel()
+        information = A.T @ A + np.eye(n)
+        L = np.linalg.cholesky(information)
+        previous_z = z
+        z = lsq_linear(L.T, np.linalg.solve(L, A.T @ b), bounds, "bvls").x
+        if np.abs(z - previous_z).max() < STEP_TOLERANCE:
+            break
+    return start + z * deviation, information
 
 
-def _in_order(samples: np.ndarray, robot: Robot) -> np.ndarray:
-    samples = samples[(np.abs(samples) < 1e12).all(axis=1)]
-    samples = samples[np.unique(samples[:, 0], return_index=True)[1]]
+def _cleaned(samples: np.ndarray, robot: Robot) -> np.ndarray:
+    """A copy of the finite rows, in the order of their stamps, from time 0 and without wraps."""
+    layout = sample_layout(robot)
+    samples = samples[(np.abs(samples) < MAX_SAMPLE).all(axis=1)]
+    stamps, first_with_stamp = np.unique(layout.views(samples).time.ravel(), return_index=True)
+    samples = samples[first_with_stamp]
     if len(samples) < 2:
         raise ConfigError("The recording holds no positions with efforts: record the robot moving.")
-    positions = samples[:, 1 : 1 + robot.nq]
-    turns = nearest_turn(positions[1:], positions[:-1], robot.wraps) - positions[1:]
-    positions[1:] += np.cumsum(turns, axis=0)
-    samples[:, 0] -= samples[0, 0]
+    columns = layout.views(samples)
+    columns.time -= stamps.min()
+    earlier, later = columns.position[:-1], columns.position[1:]
+    later += np.cumsum(nearest_turn(later, earlier, robot.wraps) - later, axis=0)
     return samples
 
 
-def _window_ends(times: np.ndarray, evidence: Regressor) -> np.ndarray:
-    _, longest_delay, half = evidence.known
-    fresh = np.diff(times, prepend=-np.inf) >= half / 2
-    unbroken = times - np.maximum.accumulate(np.where(fresh, times, -np.inf))
-    usable = np.flatnonzero(unbroken > 2 * half + longest_delay + 1e-6)
+def _window_ends(times: np.ndarray, regressor: Regressor) -> np.ndarray:
+    """The last sample of each window that spans no gap, at OVERLAP windows per window length."""
+    window = 2 * regressor.half_window
+    needed = window + regressor.max_delay
+    follows_gap = np.diff(times, prepend=-np.inf) >= MAX_GAP * window
+    since_gap = times - np.maximum.accumulate(np.where(follows_gap, times, -np.inf))
+    usable = np.flatnonzero(since_gap > needed + STAMP_ROUNDING)
     if not len(usable):
         raise ConfigError(
-            f"The recording has no {2 * half + longest_delay:.2f} s without a gap: record longer, "
+            f"The recording has no {needed:.2f} s without a gap: record longer, "
             "or raise adaptation.window."
         )
-    return usable[np.unique(times[usable] // (2 * half / OVERLAP), return_index=True)[1]]
+    _, first_in_interval = np.unique(times[usable] // (window / OVERLAP), return_index=True)
+    return usable[first_in_interval]
+
+
+def _thinned(ends: np.ndarray, moving: np.ndarray) -> np.ndarray:
+    """At most MAX_WINDOWS windows, and few at rest, where more would only repeat the stiction."""
+    rest_stride = max(len(ends) // OVERLAP, 1)
+    ends = ends[moving | (np.arange(len(ends)) % rest_stride == 0)]
+    return ends[:: math.ceil(len(ends) / MAX_WINDOWS)]
+
+
+def _evaluate(
+    regressor: Regressor, samples: np.ndarray, ends: np.ndarray, theta: np.ndarray
+) -> _Evaluation:
+    count, (nq, n) = len(ends), regressor.jacobian.shape
+    result = _Evaluation(
+        residual=np.zeros((count, nq)),
+        jacobian=np.zeros((count, nq, n)),
+        noise=np.zeros((count, nq)),
+        moving=np.zeros(count, bool),
+    )
+    _evaluate_windows(regressor, samples, ends, theta, result)
+    return result
 
 
 @compiled
-def _weigh_all(
-    e: Regressor, samples: np.ndarray, ends: np.ndarray, theta: np.ndarray, *out: np.ndarray
+def _evaluate_windows(
+    regressor: Regressor,
+    samples: np.ndarray,
+    ends: np.ndarray,
+    theta: np.ndarray,
+    result: _Evaluation,
 ) -> None:
-    errors, slopes, noise, moving = out
-    for k in range(ends.size):
-        mean_motion(samples, ends[k], e.known[2], e.motion)
-        weigh(e, samples, ends[k], theta)
-        moving[k, 0] = e.moving[0]
-        for j in range(e.error.size):
-            errors[k, j], noise[k, j] = e.error[j], e.noise[j]
+    for window in range(ends.size):
+        mean_motion(samples, ends[window], regressor.half_window, regressor.means)
+        evaluate(regressor, samples, ends[window], theta)
+        result.moving[window] = regressor.moving[0] > 0
+        for joint in range(regressor.residual.size):
+            result.residual[window, joint] = regressor.residual[joint]
+            result.noise[window, joint] = regressor.noise[joint]
             for i in range(theta.size):
-                slopes[k, j, i] = e.slopes[j, i]
+                result.jacobian[window, joint, i] = regressor.jacobian[joint, i]

@@ -1,83 +1,112 @@
-"""Multiple-model adaptation: fixed models, each weighted by how well it has predicted."""
+"""Multiple-model adaptive estimation: fixed models, each weighted by how well it has predicted.
+
+A model's misfit is the sum of its squared residuals in one window. Its weight is proportional to
+exp(-penalty), where
+
+    penalty = (1 - forgetting) penalty + (misfit - best misfit) / (2 REDUNDANCY noise_scale).
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from lqbr_control.identification.recursive import (
-    GATE,
-    PATIENCE,
-    REDUNDANCY,
+from lqbr_control.identification.belief import (
+    CHANGE_WINDOWS,
+    OUTLIERS,
     REJECTED,
-    STREAK,
     USED,
-    Belief,
+    ParameterBelief,
 )
-from lqbr_control.identification.regressor import Regressor, weigh
+from lqbr_control.identification.regressor import OUTLIER_GATE, REDUNDANCY, Regressor, evaluate
 from lqbr_control.kernels.jit import compiled
 
-MAX_PENALTY = 25.0  # no model falls further behind, so that each can come back after a change
-MAX_A_WINDOW = MAX_PENALTY / PATIENCE / 2  # so that one bad sample overturns nothing
+# No model falls further behind the best than this, so that each can come back after a change.
+MAX_PENALTY = 25.0
+# The windows that one bad sample spoils then add less than half of that.
+MAX_PENALTY_PER_WINDOW = MAX_PENALTY / CHANGE_WINDOWS / 2
 
 
-class Bank(NamedTuple):
+class ModelBank(NamedTuple):
+    """A fixed set of models, and how likely each is."""
+
     thetas: np.ndarray  # (models, len(theta))
-    penalties: np.ndarray  # minus the log of each weight, over the best
-    weights: np.ndarray
-    misfits: np.ndarray  # of the latest window
+    penalties: np.ndarray  # (models,): log(the best model's weight / this one's)
+    weights: np.ndarray  # (models,), which sum to 1
+    # Workspace for one window:
+    misfits: np.ndarray  # (models,)
+    noise: np.ndarray  # (nq,)
+
+    @classmethod
+    def of(cls, thetas: np.ndarray, nq: int) -> "ModelBank":
+        count = len(thetas)
+        return cls(thetas, np.zeros(count), np.zeros(count), np.zeros(count), np.zeros(nq))
 
 
 @compiled
 def reweight(
-    e: Regressor, samples: np.ndarray, last: int, b: Belief, bank: Bank, fading: float
+    regressor: Regressor,
+    samples: np.ndarray,
+    last: int,
+    belief: ParameterBelief,
+    bank: ModelBank,
+    forgetting: float,
 ) -> None:
     """Learn from one window, and leave the bank's mean and covariance in the belief."""
-    weigh(e, samples, last, b.theta)
-    worst, nq = 0.0, e.error.size
+    count, nq = len(bank.thetas), regressor.residual.size
+    evaluate(regressor, samples, last, belief.theta)
+    max_residual = 0.0
     for j in range(nq):
-        worst = max(worst, abs(e.error[j]))
-    if worst < GATE and not e.moving[0]:
+        max_residual = max(max_residual, abs(regressor.residual[j]))
+    if max_residual < OUTLIER_GATE and not regressor.moving[0]:
         return
-    # One noise for all, or a heavy model would excuse its own errors.
-    noise, best = bank.misfits[len(bank.thetas) :], math.inf
+
+    # All models are judged by the noise of the mean one. The noise grows with the load, so a heavy
+    # model would otherwise excuse its errors.
     for j in range(nq):
-        noise[j] = e.noise[j]
-    for m in range(len(bank.thetas)):
-        weigh(e, samples, last, bank.thetas[m])
-        bank.misfits[m] = 0.0
+        bank.noise[j] = regressor.noise[j]
+    best_misfit = math.inf
+    for model in range(count):
+        evaluate(regressor, samples, last, bank.thetas[model])
+        bank.misfits[model] = 0.0
         for j in range(nq):
-            bank.misfits[m] += (e.error[j] * e.noise[j] / noise[j]) ** 2
-        best = min(best, bank.misfits[m])
-    if not math.isfinite(best):
-        b.counts[REJECTED] += 1
+            bank.misfits[model] += (regressor.residual[j] * regressor.noise[j] / bank.noise[j]) ** 2
+        best_misfit = min(best_misfit, bank.misfits[model])
+    if not math.isfinite(best_misfit):
+        belief.counts[REJECTED] += 1
         return
-    b.counts[USED], b.counts[STREAK] = b.counts[USED] + 1, 0
-    # No model is the truth: the best one's misfit shows how much error is not noise.
-    scale, least = 2 * REDUNDANCY * max(1.0, best / nq), math.inf
-    for m in range(len(bank.thetas)):
-        added = (bank.misfits[m] - best) / scale
-        bank.penalties[m] = (1 - fading) * bank.penalties[m] + min(added, MAX_A_WINDOW)
-        least = min(least, bank.penalties[m])
-    for m in range(len(bank.thetas)):
-        bank.penalties[m] = min(bank.penalties[m] - least, MAX_PENALTY)
-    _summarize(b, bank)
+    belief.counts[USED] += 1
+    belief.counts[OUTLIERS] = 0
+
+    # No model is the truth, so the error that even the best one makes is counted as noise.
+    noise_scale = max(1.0, best_misfit / nq)
+    min_penalty = math.inf
+    for model in range(count):
+        added = (bank.misfits[model] - best_misfit) / (2 * REDUNDANCY * noise_scale)
+        remembered = (1 - forgetting) * bank.penalties[model]
+        bank.penalties[model] = remembered + min(added, MAX_PENALTY_PER_WINDOW)
+        min_penalty = min(min_penalty, bank.penalties[model])
+    for model in range(count):
+        bank.penalties[model] = min(bank.penalties[model] - min_penalty, MAX_PENALTY)
+    _update_moments(belief, bank)
 
 
 @compiled
-def _summarize(b: Belief, bank: Bank) -> None:
+def _update_moments(belief: ParameterBelief, bank: ModelBank) -> None:
+    """Turn the penalties into weights, and the weights into theta's mean and covariance."""
     count, n = bank.thetas.shape
     total = 0.0
-    for m in range(count):
-        bank.weights[m] = math.exp(-bank.penalties[m])
-        total += bank.weights[m]
-    b.theta[:], b.covariance[:] = 0.0, 0.0
-    for m in range(count):
-        bank.weights[m] /= total
+    for model in range(count):
+        bank.weights[model] = math.exp(-bank.penalties[model])
+        total += bank.weights[model]
+    belief.theta[:] = 0.0
+    for model in range(count):
+        bank.weights[model] /= total
         for i in range(n):
-            b.theta[i] += bank.weights[m] * bank.thetas[m, i]
-    for m in range(count):
+            belief.theta[i] += bank.weights[model] * bank.thetas[model, i]
+    belief.covariance[:] = 0.0
+    for model in range(count):
         for i in range(n):
-            weighted = bank.weights[m] * (bank.thetas[m, i] - b.theta[i])
+            weighted = bank.weights[model] * (bank.thetas[model, i] - belief.theta[i])
             for j in range(n):
-                b.covariance[i, j] += weighted * (bank.thetas[m, j] - b.theta[j])
+                belief.covariance[i, j] += weighted * (bank.thetas[model, j] - belief.theta[j])

@@ -1,8 +1,11 @@
 """What one window of motion says about the uncertain parameters theta.
 
-    error = (S gain u(t - delay) - load(q, v, a)) / noise,   a row a joint
+With the window's means of q, v, a and u, the residual of the equations of motion is
 
-is about standard normal at the true theta, whatever the controller does.
+    residual = (S (actuator_gain u(t - delay)) - load(q, v, a; theta)) / noise,    shape (nq,).
+
+At the true theta it is about standard normal, whatever the controller does. Its Jacobian in theta
+is the regressor matrix. docs/identification.md explains the terms of `noise`.
 """
 
 from typing import NamedTuple
@@ -11,96 +14,146 @@ import casadi as ca
 import numpy as np
 
 from lqbr_control.config.config import Config
-from lqbr_control.identification.windows import MIN_SAMPLES, mean_effort
+from lqbr_control.identification.windows import MIN_SAMPLES, OVERLAP, WindowMeans, mean_effort
 from lqbr_control.kernels.calls import call
 from lqbr_control.kernels.jit import compiled
 from lqbr_control.kernels.kernel import Kernel
 from lqbr_control.kernels.ports import rows
+from lqbr_control.kernels.signals import clip
 from lqbr_control.models.robot import Robot, per_joint
 from lqbr_control.models.uncertainty import Uncertainty
 
+# Overlapping windows share their noise, so this many of them tell as much as one independent one.
+REDUNDANCY = OVERLAP / 2
+OUTLIER_GATE = 4.0  # standard deviations of the worst joint, beyond which a window is an outlier
+NOISE_GATE = 4.0  # standard deviations under which a velocity or an acceleration may be noise alone
 RESTING_SPEED = 0.02  # rad/s or m/s
-NOISE_GATE = 4.0  # deviations under which a velocity or an acceleration may be noise alone
-MIN_LOAD = 0.1  # of a joint's capacity: the load of which `model_error` is always allowed
+# An encoder that gives fewer counts than this repeats each one, so its errors average out less.
+SLOW_COUNT_RATE = 200  # 1/s
+REVERSAL_TIME = 0.015  # s: a joint this close to a standstill may stick within the window
+# A joint's capacity is its effort limit or, if less, the effort that gives it this acceleration.
+CAPACITY_ACCELERATION = 100  # rad/s^2 or m/s^2
+MIN_LOAD = 0.1  # of the capacity: the model's error is never taken to be that of a smaller load
 
 
 class Regressor(NamedTuple):
-    """The kernel's address and buffers."""
+    """The compiled residual and regressor matrix of one robot, with its settings and buffers."""
 
-    kernel: int
-    delay_place: int  # in theta, or -1
-    known: np.ndarray  # the delay if it is certain, the longest that it can be, the half window
-    tuning: np.ndarray  # model error, then each position's noise
-    motion: np.ndarray  # from mean_motion
-    effort: np.ndarray  # from mean_effort
-    error: np.ndarray  # (nq,)
-    slopes: np.ndarray  # (nq, len(theta)): d error / d theta
-    noise: np.ndarray  # (nq,), in N m
-    moving: np.ndarray  # (1,)
+    kernel: int  # the address of the machine code
+    delay_index: int  # in theta, or -1 if the delay is known
+    known_delay: float  # s
+    max_delay: float  # s
+    half_window: float  # s
+    model_error: np.ndarray  # (1,): the fraction of a joint's load that no parameter explains
+    position_noise: np.ndarray  # (nq,) rad or m
+    means: WindowMeans
+    # The results of `evaluate`:
+    residual: np.ndarray  # (nq,), in standard deviations
+    jacobian: np.ndarray  # (nq, len(theta)): d residual / d theta
+    noise: np.ndarray  # (nq,): the standard deviation, in N m or N
+    moving: np.ndarray  # (1,): whether any joint moves
 
 
-def build_evidence(robot: Robot, uncertainty: Uncertainty) -> Regressor:
-    d, nq, nu, count = robot.dynamics, robot.nq, robot.nu, len(uncertainty)
-    theta, tuning = ca.SX.sym("theta", count), ca.SX.sym("tuning", 1 + nq)
-    motion, effort = ca.SX.sym("motion", 3 * nq + 2), ca.SX.sym("effort", 2 * nu)
-    q, v, a = ca.vertsplit(motion[: 3 * nq], nq)
-    # A slow encoder keeps one count for many samples, so its errors average out less.
-    counts_a_second = ca.fabs(v) / (np.sqrt(12) * tuning[1:])
-    persistence = ca.sqrt(1 + 8 / (1 + (counts_a_second / 200) ** 2))
-    v_noise, a_noise = (persistence * tuning[1:] * motion[3 * nq + i] for i in (0, 1))
+def build_regressor(robot: Robot, uncertainty: Uncertainty) -> Regressor:
+    """Compile the kernel. The result must pass through `tuned` before it is used."""
+    dynamics, nq = robot.dynamics, robot.nq
+    theta = ca.SX.sym("theta", len(uncertainty))
+    model_error = ca.SX.sym("model_error")
+    position_noise = ca.SX.sym("position_noise", nq)
+    buffers = WindowMeans.zeros(robot)
+    means = WindowMeans(*(ca.SX.sym(name, array.size) for name, array in buffers._asdict().items()))
+    q, v, a = means.position, means.velocity, means.acceleration
+
+    count_rate = ca.fabs(v) / (np.sqrt(12) * position_noise)  # one count is sqrt(12) deviations
+    persistence = ca.sqrt(1 + 8 / (1 + (count_rate / SLOW_COUNT_RATE) ** 2))
+    v_noise = persistence * position_noise * means.velocity_noise_gain
+    a_noise = persistence * position_noise * means.acceleration_noise_gain
+
+    # Noise in the regressor matrix would bias every mass toward zero. So the matrix takes the
+    # model's acceleration, as far as the noise of the measured one allows, and no tiny velocity.
+    clean_v = v * (ca.fabs(v) > NOISE_GATE * v_noise)
+    a_margin = NOISE_GATE * a_noise
+    clean_a = clip(dynamics.acceleration(q, v, means.effort), a - a_margin, a + a_margin)
+    jacobian = _effort_jacobian(robot, means, clean_v, clean_a)[:, uncertainty.indices.tolist()]
+
+    load = dynamics.load(q, v, a)
+    mass = dynamics.mass_matrix(q)
+    effort_limit = np.full(nq, np.inf)
+    effort_limit[robot.actuated] = robot.effort_limit
+    capacity = ca.fmin(effort_limit, CAPACITY_ACCELERATION * ca.diag(mass))
+    squared_load = load**2 + (mass**2) @ a**2 + (MIN_LOAD * capacity) ** 2
+    # Near a standstill, friction can be anything up to its maximum.
+    min_speed = ca.fmax(ca.fabs(clean_v) - REVERSAL_TIME * ca.fabs(a), 0)
+    highest = dynamics.parameters.views(uncertainty.highest)
+    stiction = ca.DM(highest.friction) / (1 + (min_speed / robot.friction_velocity) ** 2)
+    noise = ca.sqrt(model_error**2 * squared_load + (mass**2) @ a_noise**2 + stiction**2)
+
+    residual = (dynamics.applied_effort(means.effort) - load) / noise
+    moving = ca.mmax(ca.fabs(clean_v)) > RESTING_SPEED
     model = ca.SX(uncertainty.nominal)
-    model[uncertainty.places.tolist()] = theta
-    gain, load = d.parameters["actuator_gain"], d.load(q, v, a)
-
-    # Noise in a regressor would shrink every mass. So the slopes take the model's own
-    # acceleration, as far as the measured one's noise allows.
-    sure_v, doubt = v * (ca.fabs(v) > NOISE_GATE * v_noise), NOISE_GATE * a_noise
-    sure_a = ca.fmin(ca.fmax(d.acceleration(q, v, effort[:nu]), a - doubt), a + doubt)
-    fixed_a = ca.SX.sym("a", nq)
-    delay = d.parameters["loop_delay"]
-    sent = effort[:nu] + delay * effort[nu:]  # for its slope in the delay only
-    excess = d.selection @ (gain * sent) - d.load(q, sure_v, fixed_a)
-    slopes = ca.jacobian(excess, d.parameters.symbol)[:, uncertainty.places.tolist()]
-    slopes = ca.substitute(ca.substitute(slopes, delay, ca.SX(0)), fixed_a, sure_a)
-
-    # Near a standstill, friction is anything up to its most.
-    speed = ca.fmax(ca.fabs(sure_v) - 0.015 * ca.fabs(a), 0)
-    most_friction = ca.DM(uncertainty.highest[d.parameters.span("friction")])
-    stiction = most_friction / (1 + (speed / robot.friction_velocity) ** 2)
-    mass = d.mass_matrix(q)
-    # A joint's capacity is its effort limit or, if less, what gives it 100 rad/s^2.
-    limit = np.full(nq, np.inf)
-    limit[robot.actuated] = robot.effort_limit
-    capacity = ca.fmin(limit, 100 * ca.diag(mass))
-    parts = load**2 + (mass**2) @ a**2 + (MIN_LOAD * capacity) ** 2
-    noise = ca.sqrt(tuning[0] ** 2 * parts + (mass**2) @ a_noise**2 + stiction**2)
-    outputs = [
-        (d.selection @ (gain * effort[:nu]) - load) / noise,
-        ca.diag(1 / noise) @ slopes,
-        noise,
-        ca.mmax(ca.fabs(sure_v)) > RESTING_SPEED,
-    ]
-    outputs = ca.cse(ca.substitute(outputs, [d.parameters.symbol], [model]))
-    ports = [rows(symbol) for symbol in (theta, tuning, motion, effort)]
-    kernel = Kernel("identification", ports, list(map(rows, outputs)), width=1)
-    place = d.parameters.span("loop_delay").start
-    known = np.array([uncertainty.nominal[place], uncertainty.highest[place], 0.0])
-    shapes = [1 + nq], [3 * nq + 2], [2 * nu], [nq], [nq, count], [nq], [1]
-    delay_place = count - 1 if place in uncertainty.places else -1
-    return Regressor(kernel.address, delay_place, known, *(np.zeros(s) for s in shapes))
+    model[uncertainty.indices.tolist()] = theta
+    outputs = [residual, ca.diag(1 / noise) @ jacobian, noise, moving]
+    outputs = ca.cse(ca.substitute(outputs, [dynamics.parameters.symbol], [model]))
+    inputs = [theta, model_error, position_noise, *means]
+    kernel = Kernel("identification", list(map(rows, inputs)), list(map(rows, outputs)), width=1)
+    return Regressor(
+        kernel=kernel.address,
+        delay_index=uncertainty.names.index("delay") if "delay" in uncertainty.names else -1,
+        known_delay=float(robot.corrections.delay),
+        max_delay=highest.loop_delay.item(),
+        half_window=0.0,
+        model_error=np.zeros(1),
+        position_noise=np.zeros(nq),
+        means=buffers,
+        residual=np.zeros(nq),
+        jacobian=np.zeros((nq, len(uncertainty))),
+        noise=np.zeros(nq),
+        moving=np.zeros(1),
+    )
 
 
-def tune_evidence(e: Regressor, robot: Robot, settings: Config, period: float) -> None:
-    """`period` [s] is the usual time between samples."""
+def tuned(regressor: Regressor, robot: Robot, settings: Config, period: float) -> Regressor:
+    """The regressor with these settings. `period` [s] is the usual time between samples."""
     noise = settings.estimator.position_noise
-    e.tuning[1:] = per_joint("estimator.position_noise", noise, robot.joint_names)
-    e.tuning[0] = settings.adaptation.model_error
-    e.known[2] = max(settings.adaptation.window, MIN_SAMPLES * period) / 2
+    return regressor._replace(
+        half_window=max(settings.adaptation.window, MIN_SAMPLES * period) / 2,
+        model_error=np.array([settings.adaptation.model_error], float),
+        position_noise=per_joint("estimator.position_noise", noise, robot.joint_names),
+    )
+
+
+def _effort_jacobian(robot: Robot, means: WindowMeans, v: ca.SX, a: ca.SX) -> ca.SX:
+    """d (applied effort - load) / d parameters, with the acceleration `a` held constant."""
+    dynamics = robot.dynamics
+    fixed_a = ca.SX.sym("a", robot.nq)
+    # The mean effort is already delayed, so the delay enters only to give its derivative.
+    delay = dynamics.parameters["loop_delay"]
+    applied = dynamics.applied_effort(means.effort + delay * means.effort_by_delay)
+    excess = applied - dynamics.load(means.position, v, fixed_a)
+    jacobian = ca.jacobian(excess, dynamics.parameters.symbol)
+    return ca.substitute(ca.substitute(jacobian, delay, ca.SX(0)), fixed_a, a)
 
 
 @compiled
-def weigh(e: Regressor, samples: np.ndarray, last: int, theta: np.ndarray) -> None:
-    """Evaluate theta on the window that ends at sample `last`, whose means `e.motion` holds."""
-    delay = e.known[0] if e.delay_place < 0 else theta[e.delay_place]
-    mean_effort(samples, last, e.known[2], delay, e.effort)
-    call(e.kernel, theta, e.tuning, e.motion, e.effort, e.error, e.slopes, e.noise, e.moving)
+def evaluate(regressor: Regressor, samples: np.ndarray, last: int, theta: np.ndarray) -> None:
+    """Evaluate theta on the window that ends at sample `last`, after `mean_motion` of it."""
+    means = regressor.means
+    delay = regressor.known_delay if regressor.delay_index < 0 else theta[regressor.delay_index]
+    mean_effort(samples, last, regressor.half_window, delay, means)
+    call(
+        regressor.kernel,
+        theta,
+        regressor.model_error,
+        regressor.position_noise,
+        means.position,
+        means.velocity,
+        means.acceleration,
+        means.velocity_noise_gain,
+        means.acceleration_noise_gain,
+        means.effort,
+        means.effort_by_delay,
+        regressor.residual,
+        regressor.jacobian,
+        regressor.noise,
+        regressor.moving,
+    )

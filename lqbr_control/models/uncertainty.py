@@ -1,25 +1,38 @@
 """Which of a robot's parameters are uncertain, and over what ranges."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lqbr_control.errors import ConfigError
+from lqbr_control.models.corrections import WEIGHTLESS
 from lqbr_control.models.robot import Robot
 from lqbr_control.models.settings import UncertainSettings
 
 MAX_UNCERTAIN = 64
+PAYLOAD_MASS = 0  # its index in theta, if it is uncertain; any offsets of the payload follow it
+# The settings whose parameter in `Dynamics` has another name.
+_PARAMETER_NAMES = {"payload_centre": "payload_offset", "delay": "loop_delay"}
+
+
+class _Entry(NamedTuple):
+    name: str  # such as "friction elbow"
+    key: str  # of its setting
+    parameter_index: int  # in the dynamics' parameters
+    lower: float
+    upper: float
 
 
 class Uncertainty:
-    """A vector theta of the uncertain entries of `robot.dynamics.parameters`."""
+    """The vector theta of the uncertain entries of `robot.dynamics.parameters`, with its ranges.
+
+    `names`, `indices`, `start`, `lower`, `upper` and `deviation` have one entry for each of
+    theta's. `nominal`, `lowest` and `highest` are whole vectors of the dynamics' parameters, with
+    theta as configured and at either end of its ranges.
+    """
 
     def __init__(self, robot: Robot, settings: UncertainSettings) -> None:
-        self._robot, self.nominal = robot, robot.dynamics.parameters.values()
-        self.names: list[str] = []
-        self._keys: list[str] = []
-        self._rows: list[tuple[int, float, float]] = []
         corrections = robot.corrections
         if settings.payload_mass and not corrections.payload_frame:
             raise ConfigError("uncertain.payload_mass needs robot.payload_frame: name the link.")
@@ -27,75 +40,90 @@ class Uncertainty:
             raise ConfigError("uncertain.payload_centre needs a range in uncertain.payload_mass.")
         if settings.link_mass and not corrections.links:
             raise ConfigError("uncertain.link_mass needs robot.links: name the links.")
-        self._add("payload_mass", "payload_mass", settings.payload_mass, [""])
-        self.reach = settings.payload_centre  # m
-        if self.reach:
-            most = self.reach * settings.payload_mass[1]
-            self._add("payload_centre", "payload_offset", (-most, most), "xyz")
-        self.payload_count = len(self.names)  # the payload's entries come first
-        self._add("link_mass", "link_mass", settings.link_mass, corrections.links)
-        self._add("friction", "friction", settings.friction, robot.joint_names)
-        self._add("damping", "damping", settings.damping, robot.joint_names)
-        self._add("rotor_inertia", "rotor_inertia", settings.rotor_inertia, robot.joint_names)
-        self._add("actuator_gain", "actuator_gain", settings.actuator_gain, robot.actuated_names)
-        self._add("delay", "loop_delay", settings.delay, [""])
-        if len(self.names) > MAX_UNCERTAIN:
+        self._robot = robot
+        self.nominal = robot.dynamics.parameters.values()
+        self.payload_reach = settings.payload_centre  # m
+
+        entries = self._entries("payload_mass", settings.payload_mass)
+        if self.payload_reach:
+            max_offset = self.payload_reach * settings.payload_mass[-1]
+            entries += self._entries("payload_centre", (-max_offset, max_offset), "xyz")
+        self.payload_count = len(entries)
+        entries += self._entries("link_mass", settings.link_mass, corrections.links)
+        entries += self._entries("friction", settings.friction, robot.joint_names)
+        entries += self._entries("damping", settings.damping, robot.joint_names)
+        entries += self._entries("rotor_inertia", settings.rotor_inertia, robot.joint_names)
+        entries += self._entries("actuator_gain", settings.actuator_gain, robot.actuated_names)
+        entries += self._entries("delay", settings.delay)
+        if len(entries) > MAX_UNCERTAIN:
             raise ConfigError(
-                f"{len(self.names)} uncertain parameters are over the limit of {MAX_UNCERTAIN}: "
+                f"{len(entries)} uncertain parameters are over the limit of {MAX_UNCERTAIN}: "
                 "give the known ones a range of no width."
             )
-        places, self.lower, self.upper = np.reshape(self._rows, (-1, 3)).T.copy()
-        self.places = places.astype(np.int64)
-        self.start = self.nominal[self.places]
+
+        self.names = [entry.name for entry in entries]
+        self._keys = list(dict.fromkeys(entry.key for entry in entries))
+        self.indices = np.array([entry.parameter_index for entry in entries], np.int64)
+        self.lower = np.array([entry.lower for entry in entries], float)
+        self.upper = np.array([entry.upper for entry in entries], float)
+        self.start = self.nominal[self.indices]
         self.deviation = (self.upper - self.lower) / np.sqrt(12)  # of a uniform draw
-        self.lowest, self.highest = self.models(self.lower), self.models(self.upper)
+        self.lowest = self.models(self.lower)
+        self.highest = self.models(self.upper)
 
     def __len__(self) -> int:
         return len(self.names)
 
-    def _add(self, key: str, parameter: str, ends: Sequence[float], of: Sequence[str]) -> None:
-        if not ends:
-            return
-        if len(ends) not in (2, 2 * len(of)):
-            each = f", or such a pair for each of {', '.join(of)}" if len(of) > 1 else ""
-            raise ConfigError(f"uncertain.{key} takes [least, most]{each}; it is {list(ends)}.")
-        first = self._robot.dynamics.parameters.span(parameter).start
-        for index, (least, most) in enumerate(np.resize(ends, (len(of), 2)).tolist()):
-            name, value = f"{key} {of[index]}".strip(), self.nominal[first + index]
-            if least != most and not least <= value <= most:
-                raise ConfigError(
-                    f"uncertain.{key} gives {name} the range {least:g} to {most:g}, which leaves "
-                    f"out the model's {value:g}: widen it, or set robot.{key}."
-                )
-            if least < most:
-                self.names.append(name)
-                self._keys.append(key)
-                self._rows.append((first + index, least, most))
-
     def models(self, theta: np.ndarray) -> np.ndarray:
         """The dynamics' whole parameter vector, for one theta or for each row."""
         models = np.tile(self.nominal, (*theta.shape[:-1], 1))
-        models[..., self.places] = theta
+        models[..., self.indices] = theta
         return models
 
-    def at(self, shares: np.ndarray) -> np.ndarray:
-        """The thetas that lie these shares, from 0 to 1, of the way through the ranges."""
-        theta = self.lower + shares * (self.upper - self.lower)
-        if self.payload_count == 4:  # an offset's range grows with the mass
-            theta[..., 1:4] *= theta[..., :1] / self.upper[0]
+    def at(self, fractions: np.ndarray) -> np.ndarray:
+        """The thetas that lie these fractions, from 0 to 1, of the way through the ranges."""
+        theta = self.lower + fractions * (self.upper - self.lower)
+        if "payload_mass" in self._keys and "payload_centre" in self._keys:
+            # An offset is the mass times a distance, so its range shrinks with the mass.
+            mass_fraction = theta[..., PAYLOAD_MASS, None] / self.upper[PAYLOAD_MASS]
+            theta[..., PAYLOAD_MASS + 1 : self.payload_count] *= mass_fraction
         return theta
 
     def settings(self, theta: np.ndarray) -> dict[str, Any]:
         """The uncertain quantities, whole and in the user's units, by their key under `robot`."""
         parameters = self._robot.dynamics.parameters.views(self.models(theta))
         values: dict[str, Any] = {}
-        for key in dict.fromkeys(self._keys):
+        for key in self._keys:
+            numbers = getattr(parameters, _PARAMETER_NAMES.get(key, key))
             if key == "payload_centre":
-                offset = parameters.payload_offset / max(parameters.payload_mass.item(), 1e-9)
-                values[key] = (self._robot.corrections.payload_centre + offset).tolist()
+                shift = numbers / max(parameters.payload_mass.item(), WEIGHTLESS)
+                values[key] = (self._robot.corrections.payload_centre + shift).tolist()
+            elif key in ("delay", "payload_mass"):
+                values[key] = numbers.item()
             else:
-                numbers = getattr(parameters, "loop_delay" if key == "delay" else key)
-                values[key] = (
-                    numbers.item() if key in ("delay", "payload_mass") else numbers.tolist()
-                )
+                values[key] = numbers.tolist()
         return values
+
+    def _entries(
+        self, key: str, bounds: Sequence[float], labels: Sequence[str] = ("",)
+    ) -> list[_Entry]:
+        """One entry per label whose range has a width. `bounds` is one pair, or one per label."""
+        if not bounds:
+            return []
+        if len(bounds) not in (2, 2 * len(labels)):
+            each = f", or such a pair for each of {', '.join(labels)}" if len(labels) > 1 else ""
+            raise ConfigError(f"uncertain.{key} takes [min, max]{each}; it is {list(bounds)}.")
+        first = self._robot.dynamics.parameters.span(_PARAMETER_NAMES.get(key, key)).start
+        pairs = np.resize(bounds, (len(labels), 2)).tolist()
+        entries = []
+        for index, (label, (lower, upper)) in enumerate(zip(labels, pairs, strict=True), first):
+            if lower == upper:
+                continue
+            name = f"{key} {label}".strip()
+            if not lower <= self.nominal[index] <= upper:
+                raise ConfigError(
+                    f"uncertain.{key} gives {name} the range {lower:g} to {upper:g}, which leaves "
+                    f"out the model's {self.nominal[index]:g}: widen it, or set robot.{key}."
+                )
+            entries.append(_Entry(name, key, index, lower, upper))
+        return entries

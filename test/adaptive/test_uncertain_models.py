@@ -78,7 +78,7 @@ def test_the_shared_feedforward_minimizes_the_weighted_mean_cost(balancing):
     [
         ({"uncertain.payload_mass": [0, 1]}, "needs robot.payload_frame"),
         ({"uncertain.payload_centre": 0.1}, "needs a range in uncertain.payload_mass"),
-        ({"uncertain.friction": [0, 1, 2]}, r"takes \[least, most\]"),
+        ({"uncertain.friction": [0, 1, 2]}, r"takes \[min, max\]"),
         ({"uncertain.link_mass": [1.1, 1.4]}, "leaves out the model's 1"),
         ({"uncertain.delay": [0.03, 0.0]}, "leaves out"),
         ({"robot.links": ["cart", "nothing"]}, "No link is named 'nothing'"),
