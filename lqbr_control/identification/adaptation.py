@@ -18,6 +18,7 @@ from lqbr_control.identification.history import SampleHistory
 from lqbr_control.identification.model_bank import ModelBank, reweight
 from lqbr_control.identification.recursive import identify
 from lqbr_control.identification.regressor import Regressor, build_regressor, tuned
+from lqbr_control.identification.sampling import covering_thetas, even_shares  # noqa: F401
 from lqbr_control.identification.windows import OVERLAP, mean_motion
 from lqbr_control.kernels.jit import bound, compiled
 from lqbr_control.messages.report import ARMED, Report
@@ -51,8 +52,7 @@ class Adaptation:
 
         self._ranges = ParameterRanges.of(uncertainty)
         self._belief = ParameterBelief.zeros(len(uncertainty))
-        bank_thetas = uncertainty.at(even_shares(settings.adaptation.bank - 1, len(uncertainty)))
-        self._bank = ModelBank.of(np.vstack([uncertainty.start, bank_thetas]), robot.nq)
+        self._bank = ModelBank.of(covering_thetas(uncertainty, settings.adaptation.bank), robot.nq)
         self._regressor = build_regressor(robot, uncertainty) if len(uncertainty) else None
         self._history = SampleHistory(robot, self._regressor.max_delay if self._regressor else 0.0)
         if self._regressor and model_count > 1:
@@ -155,14 +155,6 @@ def _opposite_corners(count: int, dimensions: int) -> np.ndarray:
     """Rows of +-1 in opposite pairs, so that their mean is zero. An odd count ends with zeros."""
     corners = hadamard(MAX_UNCERTAIN)[: count // 2, :dimensions]
     return np.vstack([corners, -corners, np.zeros((count % 2, dimensions))])
-
-
-def even_shares(count: int, size: int) -> np.ndarray:
-    """Points that fill the unit cube evenly: steps by the powers of a generalized golden ratio."""
-    ratio = 2.0
-    for _ in range(50):
-        ratio = (1 + ratio) ** (1 / (size + 2))
-    return (0.5 + np.outer(np.arange(count), ratio ** -np.arange(1.0, size + 1))) % 1
 
 
 @compiled

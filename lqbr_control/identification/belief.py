@@ -10,7 +10,7 @@ import numpy as np
 
 from lqbr_control.identification.windows import OVERLAP
 from lqbr_control.kernels.jit import compiled
-from lqbr_control.models.uncertainty import PAYLOAD_MASS, Uncertainty
+from lqbr_control.models.uncertainty import FIRST_OFFSET, PAYLOAD_MASS, Uncertainty
 
 # One bad sample spoils OVERLAP windows, so this many outliers show that the robot has changed.
 CHANGE_WINDOWS = OVERLAP + 1
@@ -30,7 +30,8 @@ class ParameterRanges(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
     deviation: np.ndarray
-    payload_count: int  # of the first entries: the payload's mass, and then any offsets
+    payload_count: int  # the first entries of theta, which describe the payload
+    scaled_offsets: int  # as in `Uncertainty`
     payload_reach: float  # m: how far its centre may lie from the stated one, along each axis
 
     @classmethod
@@ -40,6 +41,7 @@ class ParameterRanges(NamedTuple):
             uncertainty.upper,
             uncertainty.deviation,
             uncertainty.payload_count,
+            uncertainty.scaled_offsets,
             float(uncertainty.payload_reach),
         )
 
@@ -66,7 +68,7 @@ def confine(theta: np.ndarray, ranges: ParameterRanges) -> None:
     """Clip theta to its ranges, and the payload's centre to its reach."""
     for i in range(theta.size):
         theta[i] = min(max(theta[i], ranges.lower[i]), ranges.upper[i])
-    for i in range(PAYLOAD_MASS + 1, ranges.payload_count):
+    for i in range(FIRST_OFFSET, FIRST_OFFSET + ranges.scaled_offsets):
         max_offset = ranges.payload_reach * theta[PAYLOAD_MASS]
         theta[i] = min(max(theta[i], -max_offset), max_offset)
 

@@ -11,7 +11,9 @@ from lqbr_control.models.robot import Robot
 from lqbr_control.models.settings import UncertainSettings
 
 MAX_UNCERTAIN = 64
-PAYLOAD_MASS = 0  # its index in theta, if it is uncertain; any offsets of the payload follow it
+# If the payload's mass is uncertain it begins theta, and any offsets of its centre follow.
+PAYLOAD_MASS = 0
+FIRST_OFFSET = 1
 # The settings whose parameter in `Dynamics` has another name.
 _PARAMETER_NAMES = {"payload_centre": "payload_offset", "delay": "loop_delay"}
 
@@ -45,10 +47,13 @@ class Uncertainty:
         self.payload_reach = settings.payload_centre  # m
 
         entries = self._entries("payload_mass", settings.payload_mass)
+        mass_is_uncertain = bool(entries)
         if self.payload_reach:
             max_offset = self.payload_reach * settings.payload_mass[-1]
             entries += self._entries("payload_centre", (-max_offset, max_offset), "xyz")
         self.payload_count = len(entries)
+        # An offset is the mass times a distance, so its range scales with an uncertain mass.
+        self.scaled_offsets = len(entries) - FIRST_OFFSET if mass_is_uncertain else 0
         entries += self._entries("link_mass", settings.link_mass, corrections.links)
         entries += self._entries("friction", settings.friction, robot.joint_names)
         entries += self._entries("damping", settings.damping, robot.joint_names)
@@ -83,10 +88,9 @@ class Uncertainty:
     def at(self, fractions: np.ndarray) -> np.ndarray:
         """The thetas that lie these fractions, from 0 to 1, of the way through the ranges."""
         theta = self.lower + fractions * (self.upper - self.lower)
-        if "payload_mass" in self._keys and "payload_centre" in self._keys:
-            # An offset is the mass times a distance, so its range shrinks with the mass.
+        if self.scaled_offsets:
             mass_fraction = theta[..., PAYLOAD_MASS, None] / self.upper[PAYLOAD_MASS]
-            theta[..., PAYLOAD_MASS + 1 : self.payload_count] *= mass_fraction
+            theta[..., FIRST_OFFSET : FIRST_OFFSET + self.scaled_offsets] *= mass_fraction
         return theta
 
     def settings(self, theta: np.ndarray) -> dict[str, Any]:

@@ -1,0 +1,25 @@
+"""Sets of models that cover the uncertain ranges evenly."""
+
+import numpy as np
+
+from lqbr_control.models.uncertainty import Uncertainty
+
+
+def covering_thetas(uncertainty: Uncertainty, count: int) -> np.ndarray:
+    """`count` rows of theta: the configured one, and then Sobol' points across the ranges.
+
+    The points are not scrambled, so they are always the same. If nothing is uncertain, there is
+    just the one empty row.
+    """
+    if not len(uncertainty):
+        return uncertainty.start[None]
+    return np.vstack([uncertainty.start, uncertainty.at(even_shares(count - 1, len(uncertainty)))])
+
+
+def even_shares(count: int, size: int) -> np.ndarray:
+    if not size:
+        return np.zeros((count, 0))
+    from scipy.stats import qmc  # which is slow to import, and most robots never need
+
+    points = qmc.Sobol(size, scramble=False).random_base2(count.bit_length())
+    return points[1 : count + 1]  # the sequence begins in a corner
