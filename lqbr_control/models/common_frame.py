@@ -1,9 +1,20 @@
-"""A tree's mass matrix and the derivatives of its inverse dynamics, with all bodies in one frame.
+"""A tree's mass matrix and the Jacobians of its inverse dynamics, with all bodies in one frame.
 
 Bringing a body there costs a few hundred operations, but each entry is then a dot product. The
 equations are those of Singh, Russell and Wensing (2022). The frame is the one in which each
 branch's first body is at this instant, so that numbers stay small wherever the robot is mounted.
-A motion is (angular, linear), and a wrench (torque, force).
+tree.py says why it keeps a mass matrix too.
+
+Spatial vectors have shape (6,): a motion is (angular, linear), and a wrench is (torque, force). S
+is a joint's motion at unit speed, and S' and S'' are its time derivatives as its parent moves. I,
+B and f are the inertia, Coriolis matrix and wrench of all that a joint carries. For a joint i, and
+a joint j that is i or lies between it and the base:
+
+    M[i, j]           = S_j . I_i S_i
+    d tau_i / d q_j   = S_i . (B_i S_j' + I_i S_j'')
+    d tau_i / d v_j   = S_i . (B_i S_j + 2 I_i S_j')
+    d tau_j / d q_i   = S_j . (B_i S_i' + I_i S_i'' + S_i x f_i)
+    d tau_j / d v_i   = S_j . (B_i S_i + 2 I_i S_i')
 """
 
 from collections.abc import Iterator
@@ -14,103 +25,120 @@ import casadi as ca
 from lqbr_control.models.tree import Inertia, Placement, Tree, Z
 
 
-class _Flow(NamedTuple):
-    """What a moving body adds to the derivatives: B m = (spin w, 2 w x momentum), where w is the
-    angular part of m, and the wrench that its motion needs.
+class _MotionTerms(NamedTuple):
+    """The B and f of a body or of a subtree.
+
+    B times a motion whose angular part is w is (angular_block w, 2 w x linear_momentum).
     """
 
-    spin: ca.SX  # (3, 3)
-    momentum: ca.SX
-    wrench: ca.SX
+    angular_block: ca.SX  # (3, 3)
+    linear_momentum: ca.SX  # (3,)
+    wrench: ca.SX  # f
 
-    def times(self, motion: ca.SX) -> ca.SX:
-        return ca.vertcat(self.spin @ motion[:3], 2 * ca.cross(motion[:3], self.momentum))
+    def coriolis_times(self, motion: ca.SX) -> ca.SX:
+        w = motion[:3]
+        return ca.vertcat(self.angular_block @ w, 2 * ca.cross(w, self.linear_momentum))
 
-    def transposed_times(self, motion: ca.SX) -> ca.SX:
-        """The angular part; the rest is zero."""
-        return self.spin.T @ motion[:3] + 2 * ca.cross(self.momentum, motion[3:])
+    def coriolis_transposed_times(self, motion: ca.SX) -> ca.SX:
+        """Only the angular part, since the rest is zero."""
+        return self.angular_block.T @ motion[:3] + 2 * ca.cross(self.linear_momentum, motion[3:])
 
 
 class CommonFrame:
+    """The joints' axes and the bodies' inertias at the position q, all in one frame."""
+
     def __init__(self, tree: Tree, q: ca.SX) -> None:
-        self._bodies, self._q = tree.bodies, q
+        self._tree = tree
+        self._q = q
+        self._axes = []  # S
         poses: list[Placement] = []
-        self._axes = []  # S: the motion that each joint makes at unit speed
         for body in tree.bodies:
-            joint = Placement(ca.SX.eye(3), ca.SX(3, 1))
             if body.parent >= 0:
                 joint = poses[body.parent] @ body.mount
-            poses.append(joint @ body.motion(q) if body.parent >= 0 else joint)
+                poses.append(joint @ body.motion(q))
+            else:
+                joint = Placement(ca.SX.eye(3), ca.SX(3, 1))
+                poses.append(joint)
             z = joint.rotation @ Z
-            parts = (ca.SX(3, 1), z) if body.slides else (z, ca.cross(joint.position, z))
-            self._axes.append(ca.densify(ca.vertcat(*parts)))
+            if body.slides:
+                axis = ca.vertcat(ca.SX(3, 1), z)
+            else:
+                axis = ca.vertcat(z, ca.cross(joint.position, z))
+            self._axes.append(ca.densify(axis))
         inertias = zip(tree.regrouped_inertias(), poses, strict=True)
         self._inertias = [inertia.moved(pose) for inertia, pose in inertias]
-        self._composites = list(self._inertias)
-        for index, body in reversed(list(enumerate(tree.bodies))):
+        self._composites = list(self._inertias)  # I
+        for index, body in tree.leaves_first():
             if body.parent >= 0:
                 self._composites[body.parent] += self._composites[index]
 
     def mass_matrix(self) -> ca.SX:
-        matrix = ca.SX(len(self._bodies), len(self._bodies))
+        """M(q), shape (nq, nq)."""
+        nq = len(self._axes)
+        matrix = ca.SX(nq, nq)
         for index, (axis, inertia) in enumerate(zip(self._axes, self._composites, strict=True)):
             momentum = _momentum(inertia, axis)
-            for above, i, j in self._chain(index):
-                matrix[i, j] = matrix[j, i] = ca.dot(momentum, self._axes[above])
+            for ancestor, i, j in self._ancestors(index):
+                matrix[i, j] = matrix[j, i] = ca.dot(momentum, self._axes[ancestor])
         return matrix
 
-    def slopes(self, v: ca.SX, a: ca.SX, gravity: ca.SX) -> tuple[ca.SX, ca.SX]:
-        """The derivatives of M(q) a + c(q, v) + g(q) in q and in v."""
-        rates, changes, flows = self._forward(v, a, gravity)
-        count = len(self._bodies)
-        by_q, by_v = ca.SX(count, count), ca.SX(count, count)
-        for index, body in reversed(list(enumerate(self._bodies))):
-            axis, inertia, flow = self._axes[index], self._composites[index], flows[index]
+    def inverse_dynamics_jacobians(self, v: ca.SX, a: ca.SX, gravity: ca.SX) -> tuple[ca.SX, ca.SX]:
+        """d tau / d q and d tau / d v, each (nq, nq), of tau = M(q) a + c(q, v) + g(q)."""
+        S = self._axes
+        dS, ddS, subtrees = self._forward_pass(v, a, gravity)
+        nq = len(S)
+        by_q, by_v = ca.SX(nq, nq), ca.SX(nq, nq)
+        for index, body in self._tree.leaves_first():
+            inertia, terms = self._composites[index], subtrees[index]
             if body.parent >= 0:
-                flows[body.parent] = _Flow(*map(ca.plus, flows[body.parent], flow))
-            momentum, dragged = _momentum(inertia, axis), flow.transposed_times(axis)
-            # How the wrench of all that this joint carries changes with its position and velocity
-            with_q = flow.times(rates[index]) + _momentum(inertia, changes[index])
-            with_q += _cross_wrench(axis, flow.wrench)
-            with_v = flow.times(axis) + 2 * _momentum(inertia, rates[index])
-            for above, i, j in self._chain(index):
-                other, rate = self._axes[above], rates[above]
-                by_q[j, i], by_v[j, i] = ca.dot(other, with_q), ca.dot(other, with_v)
-                by_q[i, j] = ca.dot(dragged, rate[:3]) + ca.dot(momentum, changes[above])
-                by_v[i, j] = ca.dot(dragged, other[:3]) + 2 * ca.dot(momentum, rate)
+                subtrees[body.parent] = _MotionTerms(*map(ca.plus, subtrees[body.parent], terms))
+            momentum = _momentum(inertia, S[index])
+            coriolis = terms.coriolis_transposed_times(S[index])
+            wrench_by_q = terms.coriolis_times(dS[index]) + _momentum(inertia, ddS[index])
+            wrench_by_q += _cross_wrench(S[index], terms.wrench)
+            wrench_by_v = terms.coriolis_times(S[index]) + 2 * _momentum(inertia, dS[index])
+            for above, i, j in self._ancestors(index):
+                by_q[j, i] = ca.dot(S[above], wrench_by_q)
+                by_v[j, i] = ca.dot(S[above], wrench_by_v)
+                by_q[i, j] = ca.dot(coriolis, dS[above][:3]) + ca.dot(momentum, ddS[above])
+                by_v[i, j] = ca.dot(coriolis, S[above][:3]) + 2 * ca.dot(momentum, dS[above])
         return by_q, by_v
 
-    def _forward(
+    def _forward_pass(
         self, v: ca.SX, a: ca.SX, gravity: ca.SX
-    ) -> tuple[list[ca.SX], list[ca.SX], list[_Flow]]:
-        """For each body: S' and S'', as its parent's motion carries the axis, and its flow."""
-        motions, rates, changes, flows = list[tuple[ca.SX, ca.SX]](), [], [], []
-        for body, axis, inertia in zip(self._bodies, self._axes, self._inertias, strict=True):
+    ) -> tuple[list[ca.SX], list[ca.SX], list[_MotionTerms]]:
+        """S', S'', and the B and f of each body alone."""
+        motions: list[tuple[ca.SX, ca.SX]] = []  # each body's spatial velocity and acceleration
+        dS, ddS, terms = [], [], []
+        for body, axis, inertia in zip(self._tree.bodies, self._axes, self._inertias, strict=True):
             if body.parent >= 0:
                 velocity, acceleration = motions[body.parent]
             else:
                 up = body.motion(self._q).rotation.T @ (body.mount.rotation.T @ -ca.SX(gravity))
-                velocity, acceleration = ca.SX.zeros(6), ca.vertcat(ca.SX.zeros(3), up)
-            rate = _cross_motion(velocity, axis)
-            rates.append(rate)
-            changes.append(_cross_motion(acceleration, axis) + _cross_motion(velocity, rate))
+                velocity = ca.SX.zeros(6)
+                acceleration = ca.vertcat(ca.SX.zeros(3), up)
+            axis_rate = _cross_motion(velocity, axis)
+            dS.append(axis_rate)
+            ddS.append(_cross_motion(acceleration, axis) + _cross_motion(velocity, axis_rate))
             velocity = velocity + axis * v[body.coordinate]
-            acceleration = acceleration + axis * a[body.coordinate] + rate * v[body.coordinate]
+            acceleration = acceleration + axis * a[body.coordinate] + axis_rate * v[body.coordinate]
             motions.append((velocity, acceleration))
+
             momentum = _momentum(inertia, velocity)
             half = ca.skew(velocity[:3]) @ inertia.rotational
             half -= ca.skew(velocity[3:]) @ ca.skew(inertia.moment)
-            spin = half + half.T - ca.skew(momentum[:3])
+            angular_block = half + half.T - ca.skew(momentum[:3])
             wrench = _momentum(inertia, acceleration) + _cross_wrench(velocity, momentum)
-            flows.append(_Flow(spin, momentum[3:], wrench))
-        return rates, changes, flows
+            terms.append(_MotionTerms(angular_block, momentum[3:], wrench))
+        return dS, ddS, terms
 
-    def _chain(self, index: int) -> Iterator[tuple[int, int, int]]:
-        """This body and each above it, with the coordinates of the two."""
-        above = index
-        while above >= 0:
-            yield above, self._bodies[index].coordinate, self._bodies[above].coordinate
-            above = self._bodies[above].parent
+    def _ancestors(self, index: int) -> Iterator[tuple[int, int, int]]:
+        """The index of this body and of each above it, with the coordinates (i, j) of the pair."""
+        bodies = self._tree.bodies
+        ancestor = index
+        while ancestor >= 0:
+            yield ancestor, bodies[index].coordinate, bodies[ancestor].coordinate
+            ancestor = bodies[ancestor].parent
 
 
 def _momentum(inertia: Inertia, motion: ca.SX) -> ca.SX:

@@ -167,7 +167,9 @@ class Dynamics:
         nq = self.robot.nq
         q, v, u = point[:nq], point[nq : 2 * nq], point[2 * nq :]
         a = self.acceleration(q, v, u, dt)
-        dr_dq, dr_dv = CommonFrame(self.tree, q).slopes(v, a, self.robot.gravity)
+        dr_dq, dr_dv = CommonFrame(self.tree, q).inverse_dynamics_jacobians(
+            v, a, self.robot.gravity
+        )
         fixed_a = ca.SX.sym("a", nq)
         drag_jacobian = ca.jacobian(self.drag(self.v) * (self.v + dt * fixed_a), self.v)
         dr_dv += ca.substitute([drag_jacobian], [self.v, fixed_a], [v, a])[0]

@@ -1,4 +1,4 @@
-"""The limits in force: the robot's own, tightened by the settings."""
+"""The limits in force: the robot's, tightened by the settings."""
 
 from dataclasses import dataclass, replace
 
@@ -8,36 +8,41 @@ from lqbr_control.errors import ConfigError
 from lqbr_control.models.robot import Robot, per_joint
 from lqbr_control.models.settings import LimitSettings
 
-# N m/s. Jitter can put two commands into one cycle of the drive, and a Franka stops above 1000.
-DEFAULT_EFFORT_RATE = 450.0
-FULL_EFFORTS_A_SECOND, WHEN_SWINGING = 5.0, 100.0
+# Jitter can put two commands into one cycle of the drive, and a Franka stops above 1000 N m/s.
+DEFAULT_EFFORT_RATE = 450.0  # N m/s
+# A strong joint's default rate is a multiple of its effort limit instead.
+RELATIVE_EFFORT_RATE = 5.0  # 1/s
+RELATIVE_EFFORT_RATE_UNGUARDED = 100.0  # 1/s
 LIMIT_SLACK = 0.005  # rad or m that a joint outside a limit may move further out
 ROUNDING = 1e-9  # rad or m
 
 
 @dataclass(frozen=True)
 class Limits:
-    effort: np.ndarray  # (nu,)
-    effort_rate: np.ndarray
-    velocity: np.ndarray  # (nq,)
-    lower: np.ndarray
-    upper: np.ndarray
+    """The bounds on effort, its rate, speed and position that plans and commands must keep."""
+
+    effort: np.ndarray  # (nu,) N m or N
+    effort_rate: np.ndarray  # (nu,) N m/s or N/s
+    velocity: np.ndarray  # (nq,) rad/s or m/s
+    lower: np.ndarray  # (nq,) rad or m
+    upper: np.ndarray  # (nq,) rad or m
 
     @classmethod
     def of(cls, robot: Robot, settings: LimitSettings) -> "Limits":
-        def given(key: str, default: float, names: list[str] = robot.joint_names) -> np.ndarray:
+        def stated(key: str, default: float, names: list[str] = robot.joint_names) -> np.ndarray:
             return per_joint(f"limits.{key}", getattr(settings, key) or default, names)
 
-        effort = np.minimum(robot.effort_limit, given("effort", np.inf, robot.actuated_names))
-        rate = given("effort_rate", 0.0, robot.actuated_names)
-        pace = np.where(robot.unguarded[robot.actuated], WHEN_SWINGING, FULL_EFFORTS_A_SECOND)
-        usual = np.maximum(DEFAULT_EFFORT_RATE, pace * np.nan_to_num(robot.effort_limit, posinf=0))
+        effort = np.minimum(robot.effort_limit, stated("effort", np.inf, robot.actuated_names))
+        if settings.effort_rate:
+            rate = per_joint("limits.effort_rate", settings.effort_rate, robot.actuated_names)
+        else:
+            rate = _default_effort_rate(robot)
         limits = cls(
             effort=effort,
-            effort_rate=rate if settings.effort_rate else usual,
-            velocity=np.minimum(robot.velocity_limit, given("velocity", np.inf)),
-            lower=np.maximum(robot.lower, given("lower", -np.inf)),
-            upper=np.minimum(robot.upper, given("upper", np.inf)),
+            effort_rate=rate,
+            velocity=np.minimum(robot.velocity_limit, stated("velocity", np.inf)),
+            lower=np.maximum(robot.lower, stated("lower", -np.inf)),
+            upper=np.minimum(robot.upper, stated("upper", np.inf)),
         )
         for index in np.flatnonzero(limits.lower >= limits.upper):
             raise ConfigError(
@@ -47,16 +52,17 @@ class Limits:
         return limits
 
     def is_tighter_than(self, other: "Limits") -> bool:
-        """In any one respect."""
+        """Whether any one of these limits allows less than the other's."""
         maxima = ("effort", "effort_rate", "velocity", "upper")
         lowered = any((getattr(self, name) < getattr(other, name)).any() for name in maxima)
         return lowered or bool((self.lower > other.lower).any())
 
     def widened(self, position: np.ndarray) -> "Limits":
-        """With room for a robot that is here, perhaps outside them, and has yet to come back."""
+        """These limits, with room for a robot at `position`, which may lie outside them."""
         outside = (position < self.lower) | (position > self.upper)
-        lower = np.minimum(self.lower, position - outside * LIMIT_SLACK)
-        upper = np.maximum(self.upper, position + outside * LIMIT_SLACK)
+        slack = np.where(outside, LIMIT_SLACK, 0.0)
+        lower = np.minimum(self.lower, position - slack)
+        upper = np.maximum(self.upper, position + slack)
         return replace(self, lower=lower, upper=upper)
 
     def check_position(self, robot: Robot, what: str, position: np.ndarray) -> None:
@@ -74,8 +80,9 @@ class Limits:
 
     def check_effort(self, robot: Robot, what: str, efforts: np.ndarray, remedy: str) -> None:
         """Refuse a stack of efforts that a joint which does not swing cannot give."""
-        needed = np.abs(efforts).max(axis=0) * ~robot.unguarded[robot.actuated]
-        for index in np.flatnonzero(~(needed <= self.effort)):
+        guarded = ~robot.unguarded[robot.actuated]
+        needed = np.abs(efforts).max(axis=0) * guarded
+        for index in np.flatnonzero(~(needed <= self.effort)):  # so that NaN is refused too
             raise ConfigError(
                 f"{what} takes an effort of {needed[index]:.3g} from joint "
                 f"{robot.actuated_names[index]!r}, over its limit of {self.effort[index]:g}: "
@@ -83,8 +90,16 @@ class Limits:
             )
 
     def check_efforts_known(self, robot: Robot) -> None:
+        """Refuse a driven joint that has no effort limit."""
         for index in np.flatnonzero(np.isinf(self.effort)):
             raise ConfigError(
                 f"Joint {robot.actuated_names[index]!r} is driven but has no effort limit: "
                 "give it one in the URDF or in robot.effort_limit."
             )
+
+
+def _default_effort_rate(robot: Robot) -> np.ndarray:
+    unguarded = robot.unguarded[robot.actuated]
+    relative = np.where(unguarded, RELATIVE_EFFORT_RATE_UNGUARDED, RELATIVE_EFFORT_RATE)
+    known_limit = np.nan_to_num(robot.effort_limit, posinf=0)
+    return np.maximum(DEFAULT_EFFORT_RATE, relative * known_limit)

@@ -8,60 +8,129 @@ from lqbr_control.models.corrections import MAX_DELAY, Corrections
 from lqbr_control.models.robot import FRICTION_VELOCITY, GRAVITY, Robot, per_joint
 from lqbr_control.setting import Names, Numbers, live, setting
 
-FACTOR: dict[str, Any] = {"minimum": 0.01, "maximum": 100.0}
+FACTOR: dict[str, Any] = {"minimum": 0.01, "maximum": 100.0}  # the bounds of any scale factor
 
 
 @dataclass(frozen=True)
 class RobotSettings:
+    """The `robot` section: which URDF to read, and what it leaves out or gets wrong."""
+
     urdf: str = setting(
-        "", "From this file, absolute or package://. Empty: the robot_description topic."
+        "",
+        "The robot is described by this URDF or xacro file, given relative to the configuration, "
+        "as an absolute path or as package://. If empty, the nodes read the robot_description "
+        "topic.",
     )
-    xacro_arguments: Names = setting((), "For a xacro file, each as name:=value.")
-    joints: Names = setting((), "Modelled, in this order; all others are locked. Empty: all.")
-    actuated: Names = setting((), "Driven, in the order of the commands. Empty: all modelled.")
+    xacro_arguments: Names = setting(
+        (), "A xacro file is expanded with these arguments, each written as name:=value."
+    )
+    joints: Names = setting(
+        (),
+        "These joints are modelled, in this order, and all others are locked. If empty, every "
+        "movable joint that mimics no other is modelled.",
+    )
+    actuated: Names = setting(
+        (),
+        "These joints are driven, in the order of the commands. If empty, all modelled joints are "
+        "driven.",
+    )
     swinging: Names = setting(
-        (), "Driven joints that may swing to a goal, free of the guards on speed and tracking."
+        (),
+        "These driven joints may swing to a goal, and are exempt from the guards on speed and "
+        "tracking error.",
     )
     adds_gravity: bool | None = setting(
-        None, "Whether the drive compensates gravity itself. Hardware will not arm without it."
+        None,
+        "Set this true if the drive compensates gravity itself, and false if not. Hardware will "
+        "not arm until it is stated.",
     )
     adds_payload: bool | None = setting(
-        None, "Whether such a drive compensates payload_mass too. Empty: found out on arming."
+        None,
+        "Set this true if the drive's gravity compensation includes robot.payload_mass. If empty, "
+        "the controller finds out when it is armed.",
     )
-    gravity: Numbers = setting(GRAVITY, "In the frame of the URDF's root link.", "m/s^2")
-    locked_joints: Names = setting((), "Unmodelled joints that rest away from zero.")
-    locked_positions: Numbers = setting((), "Where each of locked_joints rests.", "rad or m")
+    gravity: Numbers = setting(
+        GRAVITY, "Gravity has this x, y, z in the frame of the URDF's root link.", "m/s^2"
+    )
+    locked_joints: Names = setting(
+        (), "These joints are not modelled, and rest at robot.locked_positions rather than at zero."
+    )
+    locked_positions: Numbers = setting(
+        (), "The joints in robot.locked_joints rest at these positions.", "rad or m"
+    )
     rotor_inertia: Numbers = setting(
-        (0.0,), "Motor inertia seen at the joint.", "kg m^2", minimum=0
+        (0.0,),
+        "Each motor adds this inertia at its joint, which is its rotor's inertia times the squared "
+        "gear ratio.",
+        "kg m^2",
+        minimum=0,
     )
-    damping: Numbers = setting((), "Replaces the URDF's viscous damping.", "N m s/rad", minimum=0)
-    friction: Numbers = setting((), "Replaces the URDF's Coulomb friction.", "N m", minimum=0)
+    damping: Numbers = setting(
+        (),
+        "Each joint has this viscous damping. If empty, the URDF's values apply.",
+        "N m s/rad",
+        minimum=0,
+    )
+    friction: Numbers = setting(
+        (),
+        "Each joint has this Coulomb friction. If empty, the URDF's values apply.",
+        "N m",
+        minimum=0,
+    )
     friction_velocity: float = setting(
         FRICTION_VELOCITY,
-        "The speed over which friction reverses.",
+        "The model's Coulomb friction changes sign smoothly over about this speed.",
         "rad/s",
         minimum=1e-4,
         maximum=10,
     )
-    lower: Numbers = setting((), "Replaces the URDF's lower limits.", "rad or m")
-    upper: Numbers = setting((), "Replaces the URDF's upper limits.", "rad or m")
-    velocity_limit: Numbers = setting((), "Replaces the URDF's limits.", "rad/s", minimum=1e-6)
+    lower: Numbers = setting((), "These lower position limits replace the URDF's.", "rad or m")
+    upper: Numbers = setting((), "These upper position limits replace the URDF's.", "rad or m")
+    velocity_limit: Numbers = setting(
+        (), "These velocity limits replace the URDF's.", "rad/s", minimum=1e-6
+    )
     effort_limit: Numbers = setting(
-        (), "Replaces the URDF's, for driven joints.", "N m", minimum=1e-9
+        (), "These effort limits, one per driven joint, replace the URDF's.", "N m", minimum=1e-9
     )
-    payload_frame: str = setting("", "The link that carries a payload. Empty: there is none.")
-    payload_mass: float = setting(0.0, "Beyond what the URDF holds.", "kg", minimum=0, maximum=1e4)
+    payload_frame: str = setting(
+        "", "This link carries the payload. If empty, the model has no payload."
+    )
+    payload_mass: float = setting(
+        0.0,
+        "The payload has this mass, in addition to the masses in the URDF.",
+        "kg",
+        minimum=0,
+        maximum=1e4,
+    )
     payload_centre: Numbers = setting(
-        (0.0, 0.0, 0.0), "Its x, y, z in payload_frame.", "m", minimum=-100, maximum=100
+        (0.0, 0.0, 0.0),
+        "The payload's centre of mass is at this x, y, z in robot.payload_frame.",
+        "m",
+        minimum=-100,
+        maximum=100,
     )
-    links: Names = setting((), "The links whose mass may differ from the URDF's.")
-    link_mass: Numbers = setting((1.0,), "For each of links, over the URDF's mass.", **FACTOR)
-    actuator_gain: Numbers = setting((1.0,), "Effort delivered over effort commanded.", **FACTOR)
+    links: Names = setting(
+        (),
+        "The masses of these links may differ from the URDF's, by the factors in robot.link_mass.",
+    )
+    link_mass: Numbers = setting(
+        (1.0,),
+        "The mass and inertia of each link in robot.links are the URDF's times this factor.",
+        **FACTOR,
+    )
+    actuator_gain: Numbers = setting(
+        (1.0,), "Each motor delivers this factor times the effort that it is commanded.", **FACTOR
+    )
     delay: float = setting(
-        0.0, "From a state's stamp until its command acts.", "s", minimum=0, maximum=MAX_DELAY
+        0.0,
+        "A command acts this long after the stamp of the joint state that it answers.",
+        "s",
+        minimum=0,
+        maximum=MAX_DELAY,
     )
 
     def build(self, description: str | bytes) -> Robot:
+        """The robot that these settings make of a URDF's text."""
         resting = per_joint("robot.locked_positions", self.locked_positions, self.locked_joints)
         robot = Robot.from_description(
             description,
@@ -79,62 +148,91 @@ class RobotSettings:
             velocity_limit=self.velocity_limit or None,
             effort_limit=self.effort_limit or None,
         )
-        return replace(robot, corrections=self._loading(robot))
+        return replace(robot, corrections=self._corrections(robot))
 
-    def _loading(self, robot: Robot) -> Corrections:
+    def _corrections(self, robot: Robot) -> Corrections:
         if self.payload_mass and not self.payload_frame:
             raise ModelError("robot.payload_mass needs robot.payload_frame: name the link.")
         if len(set(self.links)) < len(self.links):
             raise ModelError("robot.links names a link twice: list each once.")
         return Corrections(
-            self.payload_frame and robot.checked_frame(self.payload_frame),
-            self.payload_mass,
-            tuple(per_joint("robot.payload_centre", self.payload_centre, "xyz")),
-            tuple(map(robot.checked_frame, self.links)),
-            tuple(per_joint("robot.link_mass", self.link_mass, self.links)),
-            tuple(per_joint("robot.actuator_gain", self.actuator_gain, robot.actuated_names)),
-            self.delay,
+            payload_frame=self.payload_frame and robot.checked_frame(self.payload_frame),
+            payload_mass=self.payload_mass,
+            payload_centre=tuple(per_joint("robot.payload_centre", self.payload_centre, "xyz")),
+            links=tuple(map(robot.checked_frame, self.links)),
+            link_mass=tuple(per_joint("robot.link_mass", self.link_mass, self.links)),
+            actuator_gain=tuple(
+                per_joint("robot.actuator_gain", self.actuator_gain, robot.actuated_names)
+            ),
+            delay=self.delay,
         )
+
+
+def _range(key: str, per: str = "") -> str:
+    """The description of the range of `robot.key`, which may have one pair `per` joint or link."""
+    form = (
+        f": [min, max] for all {per}s, or one such pair per {per}"
+        if per
+        else ", written [min, max]"
+    )
+    return f"The true robot.{key} lies in this range{form}. If empty, it is known."
 
 
 @dataclass(frozen=True)
 class UncertainSettings:
-    """A range is [least, most] for all, or one such pair after another. Empty: known."""
+    """The `uncertain` section: the range of each of the robot's parameters that is not known."""
 
-    payload_mass: Numbers = setting(
-        (), "The range of robot.payload_mass.", "kg", minimum=0, maximum=1e4
-    )
+    payload_mass: Numbers = setting((), _range("payload_mass"), "kg", minimum=0, maximum=1e4)
     payload_centre: float = setting(
         0.0,
-        "How far it may lie from robot.payload_centre, along each axis.",
+        "The payload's true centre lies at most this far from robot.payload_centre along each "
+        "axis.",
         "m",
         minimum=0,
         maximum=10,
     )
-    link_mass: Numbers = setting((), "The range of robot.link_mass, or of each link's.", **FACTOR)
-    friction: Numbers = setting(
-        (), "The range for all joints, or each.", "N m", minimum=0, maximum=1e6
-    )
-    damping: Numbers = setting(
-        (), "The range for all joints, or each.", "N m s/rad", minimum=0, maximum=1e6
-    )
+    link_mass: Numbers = setting((), _range("link_mass", "link"), **FACTOR)
+    friction: Numbers = setting((), _range("friction", "joint"), "N m", minimum=0, maximum=1e6)
+    damping: Numbers = setting((), _range("damping", "joint"), "N m s/rad", minimum=0, maximum=1e6)
     rotor_inertia: Numbers = setting(
-        (), "The range for all joints, or each.", "kg m^2", minimum=0, maximum=1e6
+        (), _range("rotor_inertia", "joint"), "kg m^2", minimum=0, maximum=1e6
     )
-    actuator_gain: Numbers = setting((), "The range for all driven joints, or each.", **FACTOR)
-    delay: Numbers = setting((), "The range of robot.delay.", "s", minimum=0, maximum=MAX_DELAY)
+    actuator_gain: Numbers = setting((), _range("actuator_gain", "driven joint"), **FACTOR)
+    delay: Numbers = setting((), _range("delay"), "s", minimum=0, maximum=MAX_DELAY)
 
 
 @dataclass(frozen=True)
 class LimitSettings:
-    effort: Numbers = live((), "Tightens the robot's effort limits.", "N m", minimum=1e-9)
+    """The `limits` section: bounds that tighten the robot's, and may change while it runs."""
+
+    effort: Numbers = live(
+        (),
+        "Efforts stay within these limits, wherever they are tighter than the robot's.",
+        "N m",
+        minimum=1e-9,
+    )
     effort_rate: Numbers = live(
         (),
-        "Empty: 450, or if more, 5 effort limits a second (100 on a joint that swings).",
+        "No effort command changes faster than this. If empty, a joint may change by 5 times its "
+        "effort limit per second (100 times if it swings, or swings another), or by 450 N m/s if "
+        "that is more.",
         "N m/s",
         minimum=1e-6,
         maximum=1e12,
     )
-    velocity: Numbers = live((), "Tightens its velocity limits.", "rad/s", minimum=1e-6)
-    lower: Numbers = live((), "Tightens its lower limits.", "rad or m")
-    upper: Numbers = live((), "Tightens its upper limits.", "rad or m")
+    velocity: Numbers = live(
+        (),
+        "Speeds stay within these limits, wherever they are tighter than the robot's.",
+        "rad/s",
+        minimum=1e-6,
+    )
+    lower: Numbers = live(
+        (),
+        "Positions stay above these limits, wherever they are tighter than the robot's.",
+        "rad or m",
+    )
+    upper: Numbers = live(
+        (),
+        "Positions stay below these limits, wherever they are tighter than the robot's.",
+        "rad or m",
+    )

@@ -62,8 +62,8 @@ def test_one_wild_reading_changes_nothing():
     loop = two_links(WEIGHING)
     loop.run(0.5)
     before, read = loop.planner.estimates, loop.plant.read
-    names, position, velocity = read()
-    loop.plant.read = lambda: (names, position + 0.02, velocity)
+    reading = read()
+    loop.plant.read = lambda: reading._replace(positions=reading.positions + 0.02)
     loop.step()
     loop.plant.read = read
     masses = [(loop.run(0.01), loop.planner.estimates["payload_mass"])[1] for _ in range(20)]

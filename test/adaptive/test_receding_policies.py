@@ -7,6 +7,7 @@ import pytest
 from adaptive_cases import TWO_LINKS, WEIGHING, configured, two_links
 
 from lqbr_control.errors import ConfigError
+from lqbr_control.job import finish
 from lqbr_control.mpc.planner import Planner
 from lqbr_control.optimize.gradient import Optimizer
 from lqbr_control.policies.policy import Policy
@@ -135,5 +136,6 @@ def test_weights_that_delay_would_unsettle_are_refused_whole(structure):
 def test_the_same_weights_pass_without_delay():
     planner = Planner(*configured("acrobot", TWO_LINKS))
     stiff = configured("acrobot", TWO_LINKS | {"cost.position": 1e6, "cost.effort": 1e-8})[1]
-    planner.retune(stiff)
+    finish(planner.check(stiff))
+    planner.adopt(stiff)
     assert planner.settings is stiff
