@@ -114,9 +114,11 @@ def loaded_by(module):
     return set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
 
 
-@pytest.mark.parametrize("node", ["state_estimator", "watchdog"])
-def test_a_real_time_node_loads_no_heavy_library(node):
-    assert not HEAVY_LIBRARIES & loaded_by(f"lqbr_control.ros.realtime.{node}")
+@pytest.mark.parametrize(
+    "module", ["ros.realtime.state_estimator", "ros.realtime.watchdog", "workflows.control_loop"]
+)
+def test_a_real_time_process_loads_no_heavy_library(module):
+    assert not HEAVY_LIBRARIES & loaded_by(f"lqbr_control.{module}")
 
 
 def test_the_help_loads_no_numerical_library():

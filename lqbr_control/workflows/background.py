@@ -2,32 +2,34 @@
 
 import contextlib
 import os
-import signal
 import socket
 import subprocess
 import sys
 import threading
 import weakref
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 
 from lqbr_control.config.config import Config
 from lqbr_control.errors import LqbrError, PlanError
-from lqbr_control.job import JobQueue
 from lqbr_control.messages.plan import Plan, PlanFormat
 from lqbr_control.messages.report import Report
 from lqbr_control.models.robot import Robot
-from lqbr_control.mpc.assembly import build_planner
 from lqbr_control.policies.policy import Structure
 
-PACKET = 60_000  # bytes of a plan that are sent at once; every system allows that
+PLANNER_MODULE = "lqbr_control.workflows.background_planner"
+# A plan is sent in packets of at most this many bytes, which every system allows. Each packet has
+# one byte more in front, which says whether it is its plan's last.
+PACKET_SIZE = 60_000
 
 
 class BackgroundPlanning:
-    """Reports and plans go by a socket on which the loop never waits. Requests go by another,
-    and wait for their answer. The planner ends when either is closed.
+    """Starts the planner's process, and talks to it.
+
+    Reports and plans go by a socket on which the loop never waits. Requests go by another, and wait
+    for their answer. The planner ends when either socket is closed.
     """
 
     def __init__(self, robot: Robot, config: Config, simulated: bool, structure: Structure) -> None:
@@ -37,7 +39,7 @@ class BackgroundPlanning:
         with far_stream, far:
             descriptors = far_stream.fileno(), far.fileno()
             self.process = subprocess.Popen(
-                [sys.executable, "-m", __name__, *map(str, descriptors)],
+                [sys.executable, "-m", PLANNER_MODULE, *map(str, descriptors)],
                 pass_fds=descriptors,
                 stdin=subprocess.DEVNULL,
                 # The idle threads of BLAS would spin beside the control loop.
@@ -56,12 +58,13 @@ class BackgroundPlanning:
         return self._exchange((request, arguments))
 
     def take_plan(self, time: float) -> Plan | None:
-        """The newest that has come whole. A packet begins with whether it is its plan's last."""
+        """The newest plan that has come whole since the last call."""
         newest = None
         with contextlib.suppress(OSError):  # there are no more, or the planner has gone
-            while packet := self._stream.recv(1 + PACKET):
-                self._packets += packet[1:]
-                if packet[0]:
+            while packet := self._stream.recv(1 + PACKET_SIZE):
+                is_last, content = packet[0], packet[1:]
+                self._packets += content
+                if is_last:
                     newest, self._packets = self._packets, bytearray()
         return None if newest is None else self._format.unpack(np.frombuffer(newest))
 
@@ -69,7 +72,7 @@ class BackgroundPlanning:
         with contextlib.suppress(OSError):  # its plans then expire, and the controller holds
             self._stream.send(report.numbers.data, socket.MSG_NOSIGNAL)
 
-    tell = report
+    report_mode = report
 
     def _exchange(self, message: Any) -> Any:
         try:
@@ -88,48 +91,3 @@ def _end(process: subprocess.Popen, stream: socket.socket, requests: Connection)
     requests.close()
     process.kill()
     process.wait()
-
-
-def serve(stream: socket.socket, requests: Connection) -> None:
-    """The planner's side."""
-    from lqbr_control.mpc.pacing import PacedPlanner
-    from lqbr_control.workflows.planning import Requests
-
-    description, config, simulated = requests.recv()
-    try:
-        robot = config.robot.build(description)
-        planner = build_planner(robot, config, simulated)
-    except LqbrError as error:
-        return requests.send(error)
-    paced, asked, jobs = PacedPlanner(planner), Requests(planner), JobQueue()
-    wire, report = PlanFormat(robot, planner.structure), Report(robot)
-    requests.send(None)
-
-    def read_reports() -> bool:
-        any_new = False
-        with contextlib.suppress(BlockingIOError):
-            while report.load(
-                np.frombuffer(stream.recv(8 * len(report.numbers), socket.MSG_DONTWAIT))
-            ):
-                planner.observe(report)
-                any_new = True
-        return any_new
-
-    while True:
-        ready = wait([stream, requests], 0 if jobs else None)
-        heard = read_reports()  # first, so that a goal finds the arming that came before it
-        if heard and paced.is_due(report) and (plan := paced.replan(report)) is not None:
-            content = wire.pack(plan).tobytes()
-            for start in range(0, len(content), PACKET):
-                last = start + PACKET >= len(content)
-                stream.send(bytes([last]) + content[start : start + PACKET])
-        if requests in ready:
-            request, arguments = requests.recv()
-            jobs.add(asked.job(request, arguments), requests.send)
-        jobs.work()
-
-
-if __name__ == "__main__":
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the loop, which has to disarm
-    with contextlib.suppress(EOFError, ConnectionError):
-        serve(socket.socket(fileno=int(sys.argv[1])), Connection(int(sys.argv[2])))

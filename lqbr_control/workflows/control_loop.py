@@ -20,14 +20,13 @@ from lqbr_control.messages.command import Command
 from lqbr_control.messages.reading import JointReading
 from lqbr_control.messages.report import COMMANDING
 from lqbr_control.models.robot import Robot
-from lqbr_control.mpc.assembly import build_planner
 from lqbr_control.policies.policy import Structure
 from lqbr_control.reference.trajectory import Waypoints
 from lqbr_control.tracking import servo
 from lqbr_control.tracking.assembly import build_controller
+from lqbr_control.workflows.background import BackgroundPlanning
 
 if TYPE_CHECKING:
-    from lqbr_control.workflows.background import BackgroundPlanning
     from lqbr_control.workflows.planning import InlinePlanning
 
 MAX_FAULTS = 10_000  # kept; the oldest go first
@@ -52,9 +51,11 @@ class ControlLoop:
         if (structure := self.controller.structure) and not config.policy.file:
             self.planning = _planning(robot, config, structure, background, simulated)
         self.reported = False  # whether the last step made a new `controller.report`
-        self._time, self._interval = -math.inf, 1 / config.controller.rate
-        self._given: tuple[float, JointReading | None] = -math.inf, None  # in the last step
-        self._stood_for = 0.0  # s
+        self._time = -math.inf  # of the last tick
+        self._interval = 1 / config.controller.rate  # s between the last two ticks
+        # What the last step was given, and for how many seconds that time has not advanced.
+        self._given_time, self._stood_for = -math.inf, 0.0
+        self._given_reading: JointReading | None = None
         self._faults: list[str] = []
         self._lock = threading.Lock()  # held for a tick or a change of mode, and never for a plan
 
@@ -91,9 +92,9 @@ class ControlLoop:
 
     def _running_time(self, time: float, reading: JointReading | None) -> float:
         """If the clock stands while the readings change, each of them counts as one period."""
-        given, before = self._given
-        self._given = time, reading
-        if time != given:
+        last_time, before = self._given_time, self._given_reading
+        self._given_time, self._given_reading = time, reading
+        if time != last_time:
             self._stood_for = 0.0
         elif reading and before and (reading.positions != before.positions).any():
             self._stood_for += self.controller.clock.period
@@ -108,17 +109,16 @@ class ControlLoop:
         self._time = time
         if planning and (plan := planning.take_plan(time)):
             controller.receive(plan)
-        reported = reading is not None and servo.tick(
-            self.estimator, controller, time, reading, time
-        )
-        if reported and planning:
-            planning.report(controller.report)
-        self.reported = reported
-        if not reported:
+        self.reported = False
+        if reading is not None:
+            self.reported = servo.tick(self.estimator, controller, time, reading, time)
+        if not self.reported:
             controller.supervise(time)
-        # Between two commands, the last one stands.
+        elif planning:
+            planning.report(controller.report)
         if controller.mode not in COMMANDING:
             return None
+        # If this step made no new command, the last one stands.
         return Command(**{controller.drive.interface: controller.report.command.copy()})
 
     @property
@@ -149,9 +149,11 @@ class ControlLoop:
         self._change_mode(lambda: self.controller.disarm(self._time))
 
     def emergency_stop(self) -> None:
+        """Go to the fallback, and refuse to be armed until `reset_emergency_stop`."""
         self._change_mode(self.controller.emergency_stop)
 
     def reset_emergency_stop(self) -> None:
+        """Allow arming again. The robot stays in its fallback until then."""
         self.controller.emergency_stopped = False
 
     def run_policy(self) -> None:
@@ -222,7 +224,7 @@ class ControlLoop:
             if (refusal := action()) is not None:
                 raise ConfigError(refusal)
             if self.planning and math.isfinite(self.controller.clock.time):
-                self.planning.tell(self.controller.report)
+                self.planning.report_mode(self.controller.report)
 
     def _reading(self, position: ArrayLike, velocity: ArrayLike | None) -> JointReading:
         speeds = () if velocity is None else self._joints("The velocity", velocity)
@@ -241,14 +243,12 @@ class ControlLoop:
 def _planning(
     robot: Robot, config: Config, structure: Structure, background: bool, simulated: bool
 ) -> "InlinePlanning | BackgroundPlanning":
-    """Imported here, since a process that only steps has no use for the solver."""
     if background:
-        from lqbr_control.workflows.background import BackgroundPlanning
-
         return BackgroundPlanning(robot, config, simulated, structure)
+    # Imported here, since a process whose planner is in the background needs no solver.
     from lqbr_control.workflows.planning import InlinePlanning
 
-    return InlinePlanning(build_planner(robot, config, simulated))
+    return InlinePlanning(robot, config, simulated)
 
 
 def _changed(config: Config, settings: Mapping[str, Any]) -> Config:

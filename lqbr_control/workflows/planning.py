@@ -10,6 +10,8 @@ from lqbr_control.config.config import Config
 from lqbr_control.job import Job, at_once, finish
 from lqbr_control.messages.plan import Plan
 from lqbr_control.messages.report import Report
+from lqbr_control.models.robot import Robot
+from lqbr_control.mpc.assembly import build_planner
 from lqbr_control.mpc.planner import Planner
 from lqbr_control.reference.trajectory import Waypoints
 
@@ -21,7 +23,7 @@ class Requests:
         self._planner = planner
 
     def job(self, request: str, arguments: tuple) -> Job[Any]:
-        """The one of that name."""
+        """The job of the method of that name."""
         job = getattr(self, request)(*arguments)
         is_goal = request not in ("retune", "estimates")
         return self._planner.within_one_arming(job) if is_goal else job
@@ -45,44 +47,49 @@ class Requests:
 
 
 class InlinePlanning:
-    """Repeatable: a plan reaches the controller one planning period after its state."""
+    """Plans inside a ControlLoop's ticks, so that runs repeat exactly.
 
-    def __init__(self, planner: Planner) -> None:
-        self.planner, self._requests = planner, Requests(planner)
+    A plan reaches the controller one planning period after the state that it was made from.
+    """
+
+    def __init__(self, robot: Robot, config: Config, simulated: bool) -> None:
+        self.planner = build_planner(robot, config, simulated)
+        self._requests = Requests(self.planner)
         self.enabled = True  # False: as if the policy server had stopped
         self.on_plan: Callable[[Plan], None] | None = None
         self._in_flight: Plan | None = None
-        self._last = self._next = -np.inf
+        self._last_time = self._next_plan_time = -np.inf
 
     def ask(self, request: str, *arguments: Any) -> Any:
         return finish(self._requests.job(request, arguments))
 
     def take_plan(self, time: float) -> Plan | None:
-        if time < self._last:  # the clock was reset
-            self._next = -np.inf
-        self._last = time
-        if time < self._next - 1e-9:
+        """The plan in flight, once it is due."""
+        if time < self._last_time:  # the clock was reset
+            self._next_plan_time = -np.inf
+        self._last_time = time
+        if time < self._next_plan_time - 1e-9:
             return None
         plan, self._in_flight = self._in_flight, None
         return plan
 
-    def tell(self, report: Report) -> None:
-        """Of a new mode, between two ticks."""
+    def report_mode(self, report: Report) -> None:
+        """Tell the planner of a change of mode between two ticks, without planning."""
         self.planner.observe(report)
 
     def report(self, report: Report) -> None:
         if not self.enabled:
             return
         self.planner.observe(report)
-        if report.time >= self._next - 1e-9:
+        if report.time >= self._next_plan_time - 1e-9:
             self.replan(report)
 
     def replan(self, report: Report) -> None:
         planner, settings = self.planner, self.planner.settings
         tick = 1 / settings.controller.rate
         planner.latency = max(1 / settings.mpc.rate, tick)
-        on_time = report.time - self._next < tick
-        self._next = (self._next if on_time else report.time) + planner.latency
+        on_time = report.time - self._next_plan_time < tick
+        self._next_plan_time = (self._next_plan_time if on_time else report.time) + planner.latency
         self._in_flight = plan = planner.plan(report)
         if plan is not None and self.on_plan:
             self.on_plan(plan)

@@ -10,7 +10,7 @@ from lqbr_control.config.locations import state_file
 from lqbr_control.errors import LqbrError
 from lqbr_control.messages.recording import Recording
 from lqbr_control.messages.report import COMMANDING, Mode
-from lqbr_control.messages.ring_buffer import RingBuffer
+from lqbr_control.messages.tracks import TrackBuffer
 from lqbr_control.ros.common import topics
 from lqbr_control.ros.common.node import LqbrNode
 from lqbr_control.ros.realtime.drive_output import command_sender
@@ -41,7 +41,7 @@ class Commander:
         self.reports = node.speak(report_topic, topics.LATEST)
         self._faults = node.speak(topics.FAULTS, topics.HISTORY, String)
         self.manager = ControllerManager(node, responsible, self._silenced)
-        self.recent = RingBuffer(DUMP_ROWS, len(self._report.numbers))
+        self.recent = TrackBuffer(self._report.layout, DUMP_ROWS)
         self.last_fault = ""
         self._released, self._stall = False, StallGuard()
         node.every(SUPERVISION_PERIOD, self._supervise)
@@ -97,7 +97,7 @@ class Commander:
             node.get_logger().error(f"Fault at {fault}. Now {self._controller.mode!s}.")
             self._faults.publish(String(data=fault))
         recording = Recording(
-            node.config, node.robot.source, faults, {"reports": self.recent.rows()}
+            node.config, node.robot.source, faults, {"reports": self.recent.track()}
         )
         threading.Thread(target=self._dump, args=[recording]).start()  # the disk may be slow
 
