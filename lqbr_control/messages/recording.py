@@ -63,8 +63,6 @@ class Recording:
         }
         entries: dict[str, Any] = {"header": json.dumps(header)}
         for name, track in self.tracks.items():
-            if isinstance(track, np.ndarray):
-                track = Track(track_layouts(self.robot())[name], track)
             entries[name] = track.records()
         try:
             with whole_file(path) as file:

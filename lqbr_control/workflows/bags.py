@@ -10,6 +10,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from lqbr_control.config.config import Config
 from lqbr_control.errors import ConfigError, LqbrError
+from lqbr_control.identification.windows import sample_layout
 from lqbr_control.messages.recording import Recording
 from lqbr_control.messages.report import COMMANDING
 from lqbr_control.models.robot import Robot
@@ -39,7 +40,7 @@ class _JointCommands(NamedTuple):
 
 
 def read_samples(path: Path, config: Config, robot: Robot) -> tuple[np.ndarray, str]:
-    """Return rows of time, positions and applied efforts, and where those efforts came from."""
+    """Return rows in `sample_layout`, and a phrase that says where their efforts came from."""
     if not path.exists():
         raise ConfigError(f"There is no {path}: name a bag's folder or a recorded .npz file.")
     if path.suffix == ".npz":
@@ -63,7 +64,7 @@ def _from_recording(recording: Recording, robot: Robot) -> np.ndarray:
     reports = recording.tracks["reports"]
     reports = reports.select(np.isin(reports.scalar("mode"), list(COMMANDING)))
     measured = reports["position"] + reports["residual"]
-    return np.column_stack([reports.time, measured, reports["applied"]])
+    return _samples(robot, time=reports.time, position=measured, effort=reports["applied"])
 
 
 def _from_bag(reader: AnyReader, config: Config, robot: Robot) -> tuple[np.ndarray, str]:
@@ -86,7 +87,11 @@ def _from_bag(reader: AnyReader, config: Config, robot: Robot) -> tuple[np.ndarr
             "efforts: record the commands too, or set drive.command_topic and drive.output."
         )
     times = states.stamps if states.stamps.any() else states.arrivals  # Some drivers do not stamp.
-    return np.column_stack([times, states.positions, efforts]), source
+    return _samples(robot, time=times, position=states.positions, effort=efforts), source
+
+
+def _samples(robot: Robot, **fields: np.ndarray) -> np.ndarray:
+    return np.column_stack(sample_layout(robot).in_order(**fields))
 
 
 def _joint_states(reader: AnyReader, config: Config, robot: Robot) -> _JointStates:
