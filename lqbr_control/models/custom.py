@@ -34,7 +34,8 @@ def plant_from_function(
         raise ModelError(f"dt must be a positive number of seconds: got {dt!r}.")
     state_names, input_names = _names("x", states), _names("u", inputs)
     nx = len(state_names)
-    x, u, symbols = ca.SX.sym("x", nx), ca.SX.sym("u", len(input_names)), Inputs()
+    x, u = ca.SX.sym("x", nx), ca.SX.sym("u", len(input_names))
+    symbols = Inputs()
     arguments = [symbols.add(name, value) for name, value in (parameters or {}).items()]
     step = symbols.add("dt", dt)
 
@@ -88,8 +89,11 @@ def plant_from_matrices(
     )
 
 
-def _names(letter: str, given: int | Sequence[str]) -> tuple[str, ...]:
-    names = tuple(f"{letter}{i}" for i in range(given)) if isinstance(given, int) else tuple(given)
+def _names(letter: str, count_or_names: int | Sequence[str]) -> tuple[str, ...]:
+    if isinstance(count_or_names, int):
+        names = tuple(f"{letter}{i}" for i in range(count_or_names))
+    else:
+        names = tuple(count_or_names)
     if not names:
         raise ModelError(f"A plant needs at least one entry in {letter}.")
     return names

@@ -26,7 +26,7 @@ class Plant:
 
     x: ca.SX
     u: ca.SX
-    parameters: Inputs  # holds "dt"
+    parameters: Inputs  # run-time inputs, among them the step "dt" [s]
     reduced_step: ca.SX
     state_map: ca.SX
     jacobian_rule: CustomJacobian
@@ -36,8 +36,9 @@ class Plant:
     wraps: np.ndarray  # (nx,) bool: angles that are the same a turn later
     input_limit: np.ndarray  # (nu,): |u| may not exceed it
     stop_gradient: StopGradient = field(default_factory=StopGradient)
-    # Where the last states, which a wrapper appended, begin if a start leaves them out.
+    # The initial values of the states that wrappers appended, for starts that leave them out.
     tail: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    scheduled: tuple[str, ...] = ()  # parameters that may differ from knot to knot
 
     @property
     def nx(self) -> int:
@@ -56,7 +57,7 @@ class Plant:
         return self.state_map @ self.reduced_step
 
     def reduced_jacobian(self, times: Multiply = unrolled) -> ca.SX:
-        """d core / d(x, u), shape (nx, nx + nu)."""
+        """d reduced_step / d(x, u), shape (nx, nx + nu). `times` forms its matrix products."""
         return self.jacobian_rule.jacobian(ca.vertcat(self.x, self.u), times)
 
     def jacobian(self) -> ca.SX:
@@ -69,6 +70,7 @@ class Plant:
         return ca.substitute(derivative, self.dt, ca.SX(0))
 
     def difference(self, x: ca.SX, reference: ca.SX) -> ca.SX:
+        """x - reference for two of this plant's states, with angles the short way round."""
         return difference(x, reference, self.wraps)
 
 
@@ -81,5 +83,8 @@ def difference(x: ca.SX, reference: ca.SX, wraps: np.ndarray) -> ca.SX:
 
 
 def nearest_turn(angles: np.ndarray, near: np.ndarray, wraps: np.ndarray) -> np.ndarray:
-    """`angles`, with whole turns added to those that wrap so that they lie closest to `near`."""
+    """`angles`, with whole turns added to those that wrap so that they lie closest to `near`.
+
+    This is the numeric form of `difference`, which is nearest_turn(x, reference) - reference.
+    """
     return angles + wraps * math.tau * np.round((near - angles) / math.tau)

@@ -1,4 +1,4 @@
-"""Plants with states appended: delay, lag, the previous input, and a model to follow.
+"""Plants made from others: with delay, lag, the previous input, a model to follow or a schedule.
 
 A wrapper keeps the plant's symbols, so costs, constraints and structures that were written for the
 plant hold for the result; u is then the command. `initial` is where the new states start.
@@ -22,7 +22,8 @@ MAX_DELAY_STEPS = 100
 def with_delay(plant: Plant, seconds: float, initial: ArrayLike = 0.0) -> Plant:
     """Commands act late. The parameter "delay" may be anything from 0 to `seconds`.
 
-    Between whole steps, the input is the mean over the step of the two commands that share it.
+    If the delay is not a whole number of steps, two commands act within one step, and the input is
+    their mean over it.
     """
     dt = plant.parameters.values()[plant.parameters.span("dt")].item()
     if not 0 < seconds <= MAX_DELAY_STEPS * dt:
@@ -32,13 +33,16 @@ def with_delay(plant: Plant, seconds: float, initial: ArrayLike = 0.0) -> Plant:
         )
     plant = replace(plant, parameters=plant.parameters.copy())
     steps = max(1, int(np.ceil(seconds / dt - 1e-9)))
-    late = ca.fmin(ca.fmax(plant.parameters.add("delay", seconds) / plant.dt, 0), steps)
+    steps_late = ca.fmin(ca.fmax(plant.parameters.add("delay", seconds) / plant.dt, 0), steps)
     history = [plant.u, *(ca.SX.sym(f"sent{age}", plant.nu) for age in range(steps))]
-    applied = sum(ca.fmax(0, 1 - ca.fabs(late - age)) * sent for age, sent in enumerate(history))
+    applied = sum(
+        ca.fmax(0, 1 - ca.fabs(steps_late - age)) * command for age, command in enumerate(history)
+    )
     names = [f"{name}.sent{age + 1}" for age in range(steps) for name in plant.input_names]
     start = np.tile(per_joint("initial", initial, plant.input_names), steps)
-    queue, advanced = ca.vertcat(*history[1:]), ca.vertcat(*history[:-1])
-    return _extended(_driven_by(plant, applied), queue, advanced, names, start)
+    queue = ca.vertcat(*history[1:])
+    next_queue = ca.vertcat(*history[:-1])
+    return _extended(_driven_by(plant, applied), queue, next_queue, names, start)
 
 
 def with_lag(plant: Plant, seconds: ArrayLike, initial: ArrayLike = 0.0) -> Plant:
@@ -47,10 +51,11 @@ def with_lag(plant: Plant, seconds: ArrayLike, initial: ArrayLike = 0.0) -> Plan
     if not (constants > 0).all():
         raise ModelError(f"A lag must be above 0 s: got {constants.tolist()}.")
     plant = replace(plant, parameters=plant.parameters.copy())
-    steps = plant.dt / plant.parameters.add("lag", constants)
-    output, decay = ca.SX.sym("lagged", plant.nu), ca.exp(-steps)
+    relative_step = plant.dt / plant.parameters.add("lag", constants)
+    decay = ca.exp(-relative_step)
+    output = ca.SX.sym("lagged", plant.nu)
     gap = output - plant.u
-    mean = plant.u + gap * (1 - decay) / steps
+    mean = plant.u + gap * (1 - decay) / relative_step  # of the output, over the step
     names = [f"{name}.lagged" for name in plant.input_names]
     start = per_joint("initial", initial, plant.input_names)
     return _extended(_driven_by(plant, mean), output, plant.u + gap * decay, names, start)
@@ -69,12 +74,28 @@ def with_reference_model(plant: Plant, A: ArrayLike, initial: ArrayLike = 0.0) -
     if A.shape != (len(A), len(A)) or not np.isfinite(A).all():
         raise ModelError(f"The reference model must be a finite square matrix: got {A.shape}.")
     plant = replace(plant, parameters=plant.parameters.copy())
-    state, names = ca.SX.sym("reference", len(A)), [f"reference{i}" for i in range(len(A))]
-    advanced = plant.parameters.add("reference_model", A) @ state
-    return _extended(plant, state, advanced, names, per_joint("initial", initial, names))
+    state = ca.SX.sym("reference", len(A))
+    names = [f"reference{i}" for i in range(len(A))]
+    next_state = plant.parameters.add("reference_model", A) @ state
+    return _extended(plant, state, next_state, names, per_joint("initial", initial, names))
+
+
+def with_schedule(plant: Plant, *names: str) -> Plant:
+    """Let these parameters differ from knot to knot, such as "disturbance" or "dt".
+
+    A trajectory optimizer then takes their values from its `schedule`. To every other user of the
+    plant they remain ordinary parameters.
+    """
+    for name in names:
+        if name not in plant.parameters:
+            known = ", ".join(plant.parameters)
+            raise ModelError(f"Cannot schedule {name!r}: the plant's parameters are {known}.")
+    return replace(plant, scheduled=tuple(dict.fromkeys((*plant.scheduled, *names))))
 
 
 def _driven_by(plant: Plant, applied: ca.SX) -> Plant:
+    """The plant with the expression `applied` in place of its input, in every form of its step."""
+
     def driven(expression: ca.SX) -> ca.SX:
         return ca.substitute(expression, plant.u, applied)
 
@@ -92,14 +113,15 @@ def _driven_by(plant: Plant, applied: ca.SX) -> Plant:
 
 
 def _extended(
-    plant: Plant, state: ca.SX, advanced: ca.SX, names: Sequence[str], start: np.ndarray
+    plant: Plant, state: ca.SX, next_state: ca.SX, names: Sequence[str], start: np.ndarray
 ) -> Plant:
+    """The plant with `state` appended, which begins at `start` and steps to `next_state`."""
     return replace(
         plant,
         x=ca.vertcat(plant.x, state),
-        reduced_step=ca.vertcat(plant.reduced_step, advanced),
-        jacobian_rule=plant.jacobian_rule.extended(advanced),
-        adjoint_step=ca.vertcat(plant.adjoint_step, advanced),
+        reduced_step=ca.vertcat(plant.reduced_step, next_state),
+        jacobian_rule=plant.jacobian_rule.extended(next_state),
+        adjoint_step=ca.vertcat(plant.adjoint_step, next_state),
         state_map=ca.diagcat(plant.state_map, ca.SX.eye(len(names))),
         state_names=(*plant.state_names, *names),
         wraps=np.append(plant.wraps, np.zeros(len(names), bool)),

@@ -1,1 +1,1 @@
-"""Rollouts, sweeps and constraints for nonlinear plants."""
+"""Optimizers for nonlinear plants: iLQR in `trajectory`, and policy gradients in `gradient`."""

@@ -4,7 +4,7 @@ At each knot, a row c of a constraint adds dt rho r^2 / 2 to the cost (see costs
 The residual r is how far c + shift lies outside its bounds, and the shift is the multiplier divided
 by the penalty rho. A round descends on that cost and then updates
 
-    shift <- r,    rho <- growth * rho  for each row whose violation has stalled.
+    shift <- r,    rho <- 10 rho  for each row whose violation has stalled.
 
 Arrays of shifts and residuals have the knots on their first axis and the rows on their second.
 """
@@ -104,8 +104,8 @@ class Penalties:
     def values(self, penalties: np.ndarray | float) -> None:
         self._weights[self._places] = penalties
 
-    def grow(self, stalled: np.ndarray, growth: float = PENALTY_GROWTH) -> np.ndarray:
+    def grow(self, stalled: np.ndarray) -> np.ndarray:
         """Raise these rows' penalties. Divide the shifts by the result, to keep the multipliers."""
-        factors = np.where(stalled & (self.values < MAX_PENALTY), growth, 1.0)
+        factors = np.where(stalled & (self.values < MAX_PENALTY), PENALTY_GROWTH, 1.0)
         self._weights[self._places] *= factors
         return factors

@@ -25,9 +25,12 @@ from lqbr_control.optimize.trajectory.multipliers import KnotMultipliers
 from lqbr_control.optimize.trajectory.optimizer import TrajectoryOptimizer
 from lqbr_control.status import Status
 
-ITERATIONS_PER_ROUND = 3
-FIRST_PENALTY_COST = 1.0
-PENALTY_GROWTH = 10.0
+MAX_ITERATIONS_PER_ROUND = 50
+# Early rounds are solved loosely, since their multipliers are still wrong. A round ends when iLQR
+# predicts less than ROUND_ACCURACY times what the last update of the multipliers added to the cost.
+LOOSEST_TOLERANCE = 1e-2  # of the cost
+ROUND_ACCURACY = 0.03
+FIRST_PENALTY_COST = 30.0  # see `_set_first_penalties`
 
 
 class ConstrainedOutcome(NamedTuple):
@@ -57,8 +60,9 @@ class ConstrainedOptimizer(TrajectoryOptimizer):
         super().__init__(plant, augmented, horizon)
         self.penalties = Penalties(augmented, constraints, self.weights)
         self.constraints = tuple(constraints)
-        row = ca.vertcat(plant.x, plant.u, cost.reference.symbol)
-        settings = ca.vertcat(plant.parameters.symbol, augmented.weights.symbol)
+        schedule = self._graphs.schedule
+        row = ca.vertcat(plant.x, plant.u, schedule.symbol, cost.reference.symbol)
+        settings = ca.vertcat(schedule.constant_parameters, augmented.weights.symbol)
         measured = ca.vertcat(total(cost.stage), total(cost.end), *(c.value for c in constraints))
         self._measure = BatchFunction("unpenalized cost", row, settings, ca.densify(measured))
         self._first_shift = len(cost.reference)
@@ -124,15 +128,20 @@ class _Rounds:
         self._max_iterations = max_iterations
         self._tolerance = tolerance
         self._deadline = deadline
-        self._has_penalties = False
+        self._round_tolerance = max(LOOSEST_TOLERANCE, tolerance)
+        self._cost = 1.0  # the last round's, with penalties
+        self._steps = optimizer.steps()
         self.iterations = 0
         self.violations = np.full(len(optimizer.multipliers.names), np.inf)
 
     def descend(self) -> Status:
-        iterations = min(ITERATIONS_PER_ROUND, self._max_iterations - self.iterations)
+        iterations = min(MAX_ITERATIONS_PER_ROUND, self._max_iterations - self.iterations)
         budget = self._deadline - time.monotonic()
-        outcome = self._optimizer.solve(self._start, iterations, self._tolerance, budget)
+        outcome = self._optimizer.solve(self._start, iterations, self._round_tolerance, budget)
         self.iterations += outcome.iterations
+        self._cost = abs(outcome.cost) or 1.0
+        if outcome.status is Status.CONVERGED and self._round_tolerance > self._tolerance:
+            return Status.MAX_ITERATIONS  # A loose round proves no convergence.
         return outcome.status
 
     def update_multipliers(self) -> MultiplierUpdate:
@@ -141,17 +150,20 @@ class _Rounds:
         outside = multipliers.residuals(path, np.zeros(optimizer.shifts.shape), settings)
         drop_unreachable(outside, multipliers.on_input)
         self.violations = abs(outside).max(axis=0)
-        if not self._has_penalties:
-            if self.violations.any():
-                self._set_first_penalties()
+        if self.violations.any() and not optimizer.penalties.values.any():
+            self._set_first_penalties()
+            # No row has stalled, since none has had a penalty yet.
             return MultiplierUpdate(np.full(len(self.violations), np.inf), self.violations.max())
         change = multipliers.update(path, optimizer.shifts, settings, 1.0)
+        added_cost = self._steps @ change**2 @ optimizer.penalties.values / 2
+        tolerance = min(ROUND_ACCURACY * added_cost / self._cost, LOOSEST_TOLERANCE)
+        self._round_tolerance = max(tolerance, self._tolerance)
         return MultiplierUpdate(self.violations, abs(change).max())
 
     def raise_penalties(self, stalled: np.ndarray) -> None:
         if stalled.any():
             shifts = self._optimizer.shifts
-            shifts /= self._optimizer.penalties.grow(stalled, PENALTY_GROWTH)
+            shifts /= self._optimizer.penalties.grow(stalled)
 
     def out_of_iterations(self) -> bool:
         return self.iterations >= self._max_iterations
@@ -168,8 +180,5 @@ class _Rounds:
         counts = [len(constraint.names) for constraint in optimizer.constraints]
         ranges = np.repeat(np.maximum.reduceat(row_ranges, np.cumsum(counts) - counts), counts)
         ranges[ranges == 0] = 1.0
-        duration = optimizer.horizon * optimizer.parameters[optimizer.plant.parameters.span("dt")]
-        optimizer.penalties.values = (
-            2 * FIRST_PENALTY_COST * (abs(cost) or 1) / duration / ranges**2
-        )
-        self._has_penalties = True
+        target = FIRST_PENALTY_COST * (abs(cost) or 1.0)
+        optimizer.penalties.values = 2 * target / (self._steps.sum() * ranges**2)

@@ -10,21 +10,23 @@ from lqbr_control.costs.cost import Cost
 from lqbr_control.kernels.function import BatchFunction
 from lqbr_control.models.plant import Plant
 from lqbr_control.optimize.augmented_lagrangian import drop_unreachable, update_shifts
+from lqbr_control.optimize.trajectory.schedule import Schedule
 
 
 class KnotMultipliers:
     """The multiplier update of one trajectory. Building it adds the constraints' terms to the cost.
 
     Their penalties begin at zero, and their shifts are the last columns of the cost's reference.
-    A `path` has a row (x, u) for each knot. `settings` holds the plant's parameters and then the
-    cost's weights.
+    A `path` is that of `TrajectoryOptimizer.path`. `settings` holds the plant's parameters and then
+    the cost's weights.
     """
 
     def __init__(self, plant: Plant, cost: Cost, constraints: Sequence[Constraint]) -> None:
         first_shift = len(cost.reference)
         residual, self.names, self.on_input = add_constraints(cost, plant, constraints, 0.0)
-        row = ca.vertcat(plant.x, plant.u, cost.reference.symbol[first_shift:])
-        settings = ca.vertcat(plant.parameters.symbol, cost.weights.symbol)
+        schedule = Schedule(plant)
+        row = ca.vertcat(plant.x, plant.u, schedule.symbol, cost.reference.symbol[first_shift:])
+        settings = ca.vertcat(schedule.constant_parameters, cost.weights.symbol)
         self._residual = BatchFunction("constraints", row, settings, residual)
 
     def update(

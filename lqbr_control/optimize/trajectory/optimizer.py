@@ -1,7 +1,8 @@
-"""Optimizes a time-varying affine policy from one start, within the plant's input limits."""
+"""iLQR: optimizes a time-varying affine policy from one start, within the input limits."""
 
 import math
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,21 +12,24 @@ from lqbr_control.costs.cost import Cost
 from lqbr_control.errors import ProblemError
 from lqbr_control.kernels.calls import CLOCK_GETTIME
 from lqbr_control.kernels.jit import bound
-from lqbr_control.kernels.kernel import aligned_zeros, padded
 from lqbr_control.models.plant import Plant
-from lqbr_control.optimize.trajectory.graphs import Graphs, RolloutKernels
-from lqbr_control.optimize.trajectory.iterate import improve_trajectory, shift_rows
-from lqbr_control.optimize.trajectory.sweep import linearize, sweep_back
-from lqbr_control.optimize.trajectory.workspace import Sweep, Trajectory, Trial
+from lqbr_control.optimize.trajectory import single_model, workspace
+from lqbr_control.optimize.trajectory.graphs import Graphs
+from lqbr_control.optimize.trajectory.ilqr import ilqr
+from lqbr_control.optimize.trajectory.shift import shift_rows
 from lqbr_control.policies.policy import Policy
 from lqbr_control.policies.time_varying import time_varying
 from lqbr_control.status import Status
 
 MAX_KNOTS = 10_000
-LIMITS = (0, 0.0, 0.0, 0)  # the types of iterations, tolerance, deadline and clock
+
+# `ilqr` with its memory bound: (iterations, tolerance, deadline, clock) to (status, count, cost).
+BoundIlqr = Callable[[int, float, float, int], tuple[int, int, float]]
 
 
 class Outcome(NamedTuple):
+    """Why a solve ended, and the cost of the policy that it left."""
+
     status: Status
     iterations: int
     cost: float
@@ -33,62 +37,45 @@ class Outcome(NamedTuple):
 
 
 class TrajectoryOptimizer:
-    """Holds the policy u_k = efforts[k] + gains[k] (x - states[k]), and improves it in place.
+    """An iLQR solver, which improves u_k = efforts[k] + gains[k] (x - states[k]) in place.
 
-    Write into `parameters`, `weights`, `reference` (a row a knot, and one for the end) and `limit`
-    to change the problem, and into the policy's arrays to guess. Nothing is compiled again.
+    Write into the policy's arrays to make a guess, and into these to change the problem. Nothing is
+    compiled again.
+
+    Attributes:
+        parameters, weights: The flat vectors of the plant and of the cost.
+        reference: The cost's reference, with a row for each knot and one for the end.
+        schedule: For each parameter that `with_schedule` named, its values in such rows.
+        limit: The bound on |u|, of shape (nu,).
     """
 
     def __init__(self, plant: Plant, cost: Cost, horizon: int, width: int | None = None) -> None:
+        _check_horizon(horizon)
         self.plant, self.cost = plant, cost
-        self.parameters, self.weights = plant.parameters.values(), cost.weights.values()
+        self.parameters = plant.parameters.values()
+        self.weights = cost.weights.values()
         self.limit = plant.input_limit.astype(float)
         self.structure = time_varying(plant)
-        _check_horizon(horizon)
         self._graphs = Graphs(plant, cost, width)
         self.resize(horizon)
 
     def resize(self, horizon: int) -> None:
-        """Start afresh with this many knots, a zero policy and the default references."""
+        """Start afresh with this many knots, a zero policy, and the default rows."""
         _check_horizon(horizon)
-        graphs, nx, nu = self._graphs, self.plant.nx, self.plant.nu
-        rows = padded(horizon + 1, graphs.width)
+        graphs = self._graphs
         self.horizon = horizon
-        self._trajectory = t = Trajectory(
-            knots=horizon,
-            states=aligned_zeros(rows, nx),
-            efforts=aligned_zeros(rows, nu),
-            gains=aligned_zeros(rows, nu, graphs.gain_columns),
-            reference=np.tile(self.cost.reference.values(), (rows, 1)),
-            parameters=self.parameters,
-            weights=self.weights,
-            limit=self.limit,
-            start=np.zeros(nx),
-        )
-        self.states, self.efforts = t.states[: horizon + 1], t.efforts[:horizon]
-        self.gains, self.reference = t.gains[:horizon, :, 1 : 1 + nx], t.reference[: horizon + 1]
-        sweep = Sweep(
-            kernels=graphs.sweep,
-            records=aligned_zeros(rows, graphs.record_size),
-            value=aligned_zeros(nx, graphs.gain_columns),
-            q=aligned_zeros(nx + nu, graphs.q_columns),
-            first=aligned_zeros(graphs.width),
-            damping=np.zeros(1),
-            bounds=np.zeros((2, nu)),
-            sides=np.zeros(nu),
-            report=aligned_zeros(2 + nu, graphs.width),
-        )
-        sweep.first[0] = 1.0
-
-        def trial(kernels: RolloutKernels, lanes: int) -> Trial:
-            states, efforts = (
-                aligned_zeros(horizon + 1, nx, lanes),
-                aligned_zeros(horizon, nu, lanes),
-            )
-            return Trial(kernels, aligned_zeros(lanes), states, efforts, aligned_zeros(2, lanes))
-
-        self._workspace = t, sweep, trial(graphs.narrow, 1), trial(graphs.wide, graphs.width)
-        self._iterate = bound(improve_trajectory, self._workspace, LIMITS)
+        nominal = workspace.new_nominal(graphs, horizon, self.parameters, self.weights, self.limit)
+        self.states = nominal.states[: horizon + 1]
+        self.efforts = nominal.efforts[:horizon]
+        self.gains = nominal.gains[:horizon, :, 1 : 1 + self.plant.nx]
+        self.reference = nominal.knot_inputs[: horizon + 1, : len(self.cost.reference)]
+        self._scheduled = nominal.knot_inputs[: horizon + 1, len(self.cost.reference) :]
+        self.schedule = graphs.schedule.views(self._scheduled)
+        self._nominal = nominal
+        self._sweep = workspace.new_sweep(graphs, horizon)
+        self._narrow = workspace.new_rollouts(graphs, horizon, graphs.narrow, 1)
+        self._wide = workspace.new_rollouts(graphs, horizon, graphs.wide, graphs.width)
+        self._single_model_ilqr = self._bind_ilqr(None)
 
     def solve(
         self,
@@ -101,50 +88,68 @@ class TrajectoryOptimizer:
 
         One iteration is made whatever the budget [s]. After NOT_FINITE the policy is unusable.
         """
-        if np.shape(start) != self._trajectory.start.shape:
+        if np.shape(start) != self._nominal.start.shape:
             raise ProblemError(f"A start has {self.plant.nx} numbers, not shape {np.shape(start)}.")
-        self._trajectory.start[:] = start
+        self._nominal.start[:] = start
         began = time.monotonic()
-        limits = max_iterations, float(tolerance), began + time_budget
-        status, iterations, cost = self._improve(*limits)
+        status, iterations, cost = self._prepare_ilqr()(
+            max_iterations, float(tolerance), began + time_budget, CLOCK_GETTIME
+        )
         return Outcome(Status(status), iterations, cost, time.monotonic() - began)
-
-    def _improve(
-        self, iterations: int, tolerance: float, deadline: float
-    ) -> tuple[int, int, float]:
-        return self._iterate(iterations, tolerance, deadline, CLOCK_GETTIME)
 
     def stabilize(self) -> None:
         """Set the gains that hold the plant to `states` and `efforts`, as a guess for `solve`."""
-        trajectory, sweep = self._workspace[:2]
-        linearize(trajectory, sweep)
-        sweep_back(trajectory, sweep, 0.0)
+        self._sweep.damping[0] = 0.0
+        single_model.linearize(self._nominal, self._sweep)
+        single_model.sweep_back(self._nominal, self._sweep)
 
     def shift(self, knots: float) -> None:
-        """Move the policy forward in time, as the guess for a later start."""
+        """Move the policy forward in time, as the guess for a later start.
+
+        The reference and the schedule stay as they are.
+        """
         if not knots >= 0:
             raise ProblemError(f"A policy shifts forward only, not by {knots} knots.")
-        t = self._trajectory
-        shift_rows(t.states, t.knots + 1, float(knots))
-        shift_rows(t.efforts, t.knots, float(knots))
-        shift_rows(t.gains.reshape(len(t.gains), -1), t.knots, float(knots))
+        nominal = self._nominal
+        shift_rows(nominal.states, self.horizon + 1, float(knots))
+        shift_rows(nominal.efforts, self.horizon, float(knots))
+        shift_rows(nominal.gains.reshape(len(nominal.gains), -1), self.horizon, float(knots))
 
     def blocks(self, knots: int, nx: int | None = None) -> np.ndarray:
-        """A copy of the first knots, as the blocks of `structure`; with `nx`, of so many states."""
+        """A copy of the first knots in `affine_layout`, over all states or the first `nx`."""
         gains = self.gains[:knots, :, :nx]
         parts = self.states[: len(gains), :nx], self.efforts[:knots], gains.reshape(len(gains), -1)
         return np.concatenate(parts, axis=1)
 
     def path(self) -> np.ndarray:
-        """The predicted (x, u), a row a knot. The last has no input."""
+        """The predicted x and u, and any scheduled parameters, by knot. The last row's u is 0."""
         nx, nu = self.states.shape[1], self.efforts.shape[1]
-        path = np.zeros((self.horizon + 1, nx + nu))
-        path[:, :nx], path[:-1, nx:] = self.states, self.efforts
+        path = np.zeros((self.horizon + 1, nx + nu + self._scheduled.shape[1]))
+        path[:, :nx] = self.states
+        path[:-1, nx : nx + nu] = self.efforts
+        if self.schedule:
+            path[:, nx + nu :] = self._scheduled
         return path
 
+    def steps(self) -> np.ndarray:
+        """Each knot's dt [s], with one for the end, which only a cost can use."""
+        if "dt" in self.schedule:
+            return self.schedule["dt"].flatten()
+        return np.repeat(self.parameters[self.plant.parameters.span("dt")], self.horizon + 1)
+
     def policy(self) -> Policy:
-        dt = self.parameters[self.plant.parameters.span("dt").start]
-        return Policy(self.structure, self.blocks(self.horizon), float(dt))
+        steps = self.steps()[:-1]
+        if (steps != steps[0]).any():
+            raise ProblemError("A Policy has one dt, and these steps differ: use blocks(horizon).")
+        return Policy(self.structure, self.blocks(self.horizon), float(steps[0]))
+
+    def _prepare_ilqr(self) -> BoundIlqr:
+        """The loop that `solve` is to run."""
+        return self._single_model_ilqr
+
+    def _bind_ilqr(self, ensemble: workspace.Ensemble | None) -> BoundIlqr:
+        memory = self._nominal, self._sweep, self._narrow, self._wide, ensemble
+        return bound(ilqr, memory, like=(0, 0.0, 0.0, 0))
 
 
 def _check_horizon(horizon: int) -> None:

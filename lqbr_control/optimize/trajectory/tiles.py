@@ -12,10 +12,10 @@ from lqbr_control.kernels.ports import Port, lanes, shared
 
 
 class Tiled:
-    """Symbols that read the same memory both ways. Only the `stored` tiles take up room."""
+    """A matrix whose memory can be read as scalars or as tiles. Only `stored` tiles take room."""
 
     def __init__(self, stored: np.ndarray, width: int) -> None:
-        self.stored, self.width = stored, width  # (rows, tiles a row) bool
+        self.stored, self.width = stored, width  # (rows, tiles per row) bool
         self._tiles = ca.SX.sym("tile", int(stored.sum()))
         self._scalars = ca.SX.sym("entry", int(stored.sum()) * width)
         self.tiles = _scattered(self._tiles, stored)
@@ -33,7 +33,7 @@ class Tiled:
 
     @property
     def ports(self) -> list[Port]:
-        """Pass the same buffer for both."""
+        """The scalars' port and the tiles'. Pass the same buffer for both."""
         return [shared(self._scalars), lanes(self._tiles)]
 
     def pack(self, matrix: ca.SX) -> ca.SX:
