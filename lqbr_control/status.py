@@ -4,7 +4,7 @@ from enum import IntEnum
 
 
 class Status(IntEnum):
-    """An integer, so that compiled loops can return it; it prints as its lower-case name."""
+    """Why a solve ended. It is an integer, so that compiled loops can return it."""
 
     CONVERGED = 0
     MAX_ITERATIONS = 1

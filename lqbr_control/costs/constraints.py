@@ -16,16 +16,17 @@ from lqbr_control.models.robot import Robot, per_joint
 
 @dataclass(frozen=True)
 class Constraint:
-    """lower <= value <= upper at every knot. A bound may be infinite."""
+    """The requirement lower <= value <= upper at every knot. A bound may be infinite."""
 
-    key: str  # prefixes the run-time inputs
-    names: tuple[str, ...]  # one a row, for reports
+    key: str  # begins the names of its run-time inputs
+    names: tuple[str, ...]  # one for each row of `value`, for reports
     value: ca.SX
     lower: np.ndarray
     upper: np.ndarray
 
 
 def joint_limits(robot: Robot) -> list[Constraint]:
+    """The robot's position limits and its velocity limits."""
     dynamics, speed = robot.dynamics, robot.velocity_limit
     positions = tuple(f"{name} position" for name in robot.joint_names)
     velocities = tuple(f"{name} velocity" for name in robot.joint_names)
@@ -60,7 +61,7 @@ def outside_sphere(
         raise ProblemError(f"The radius of {key} must be above 0 m: got {radius!r}.")
     place = centre if isinstance(centre, ca.SX) else per_joint("centre", centre, "xyz")
     offset = _origin(robot, frame) - place
-    # The nanometre keeps the slope finite at the centre.
+    # The nanometre keeps the gradient finite at the centre.
     return _at_least(key, frame, ca.sqrt(ca.sumsqr(offset) + 1e-18), radius)
 
 
@@ -80,9 +81,9 @@ def _origin(robot: Robot, frame: str) -> ca.SX:
     return robot.tree.pose(robot.checked_frame(frame), robot.dynamics.q).position
 
 
-def _at_least(key: str, frame: str, value: ca.SX, least: float) -> Constraint:
+def _at_least(key: str, frame: str, value: ca.SX, minimum: float) -> Constraint:
     names = (f"{frame} outside {key}",)
-    return Constraint(key, names, ca.densify(value), np.array([least]), np.array([np.inf]))
+    return Constraint(key, names, ca.densify(value), np.array([minimum]), np.array([np.inf]))
 
 
 def _symmetric(quantity: str, plant: Plant, value: ca.SX, limit: ArrayLike) -> Constraint:
@@ -93,19 +94,20 @@ def _symmetric(quantity: str, plant: Plant, value: ca.SX, limit: ArrayLike) -> C
     return Constraint(f"{quantity.replace(' ', '_')}_bound", names, value, -bound, bound)
 
 
-class Rows(NamedTuple):
-    """Of several constraints, one after another."""
+class ConstraintRows(NamedTuple):
+    """The rows of several constraints, one after another."""
 
     residual: ca.SX
     names: list[str]
-    on_input: np.ndarray  # bool: whether the row depends on u, and so not on the last knot
+    on_input: np.ndarray  # bool: whether the row depends on u, which the last knot lacks
 
 
 def add_constraints(
     cost: Cost, plant: Plant, constraints: Sequence[Constraint], penalty: float
-) -> Rows:
+) -> ConstraintRows:
+    """Add each constraint's augmented Lagrangian term to the cost, with this first penalty."""
     residuals = [_add_term(cost, plant, constraint, penalty) for constraint in constraints]
-    return Rows(
+    return ConstraintRows(
         ca.densify(ca.vertcat(ca.SX(0, 1), *residuals)),
         [name for constraint in constraints for name in constraint.names],
         np.array([ca.depends_on(c.value, plant.u) for c in constraints for _ in c.names], bool),
@@ -115,8 +117,8 @@ def add_constraints(
 def _add_term(cost: Cost, plant: Plant, constraint: Constraint, penalty: float) -> ca.SX:
     """Add dt rho |r|^2 / 2, and return r: how far value + shift lies outside the bounds.
 
-    The shift is the multiplier over rho, so the multiplier update is shift = r. The weights gain
-    KEY_lower, KEY_upper and KEY_penalty, and each knot's reference gains KEY_shift.
+    The shift is the multiplier divided by the penalty rho. This adds the weights KEY_lower,
+    KEY_upper and KEY_penalty, and the reference KEY_shift.
     """
     key = constraint.key
     lower = cost.weights.add(f"{key}_lower", constraint.lower)

@@ -10,17 +10,19 @@ from lqbr_control.kernels.inputs import Inputs
 
 
 class Term(Protocol):
+    """One summand of a cost."""
+
     @property
     def value(self) -> ca.SX: ...
 
     def expansion(self, point: ca.SX) -> tuple[ca.SX, ca.SX]:
-        """The gradient in `point`, and the curvature that a Gauss-Newton step uses."""
+        """The gradient in `point`, and the Hessian that a Gauss-Newton step uses."""
         ...
 
 
 @dataclass(frozen=True)
 class Squares:
-    """r' W r / 2. The weight is one number, one a residual, or a symmetric matrix."""
+    """The least-squares term r' W r / 2. W is one number, a diagonal or a symmetric matrix."""
 
     residual: ca.SX
     weight: ca.SX
@@ -42,7 +44,7 @@ class Squares:
 
 @dataclass(frozen=True)
 class Smooth:
-    """Any twice-differentiable expression; its curvature is its Hessian."""
+    """A term that is any twice-differentiable expression. Its Hessian is the exact one."""
 
     value: ca.SX
 
@@ -53,12 +55,15 @@ class Smooth:
 
 @dataclass
 class Cost:
-    """Terms over a plant's x, u and parameters, and over run-time inputs of their own."""
+    """A list of stage terms and of end terms, and the run-time inputs that they read.
+
+    A term may also read the plant's x, u and parameters.
+    """
 
     stage: list[Term] = field(default_factory=list)
     end: list[Term] = field(default_factory=list)
     weights: Inputs = field(default_factory=Inputs)  # the same at every knot
-    reference: Inputs = field(default_factory=Inputs)  # one set a knot
+    reference: Inputs = field(default_factory=Inputs)  # may differ from knot to knot
 
     def copy(self) -> "Cost":
         """The same terms and symbols, to which more can be added without touching the original."""
@@ -70,8 +75,11 @@ def total(terms: Sequence[Term]) -> ca.SX:
 
 
 def expansion(terms: Sequence[Term], point: ca.SX) -> tuple[ca.SX, ca.SX]:
+    """The gradient (n,) and the Gauss-Newton Hessian (n, n) of the terms' sum, in `point` (n,)."""
     size = point.numel()
-    gradient, curvature = ca.SX(size, 1), ca.SX(size, size)
-    for slope, bend in (term.expansion(point) for term in terms):
-        gradient, curvature = gradient + slope, curvature + bend
-    return gradient, curvature
+    gradient, hessian = ca.SX(size, 1), ca.SX(size, size)
+    for term in terms:
+        term_gradient, term_hessian = term.expansion(point)
+        gradient = gradient + term_gradient
+        hessian = hessian + term_hessian
+    return gradient, hessian

@@ -29,10 +29,11 @@ def quadratic_cost(plant: Plant, Q: ArrayLike, R: ArrayLike, end: ArrayLike = 0.
 def follow_explicit_model(
     cost: Cost, plant: Plant, output: ca.SX, C: ArrayLike, weight: ArrayLike
 ) -> None:
-    """Charge output - C r, where r is the state that `with_reference_model` appended."""
+    """Penalize output - C r, where r is the state that `with_reference_model` appended."""
     if "reference_model" not in list(plant.parameters):
         raise ProblemError("The plant has no model to follow: wrap it in with_reference_model.")
-    first, size = plant.state_names.index("reference0"), plant.parameters["reference_model"].size1()
+    first = plant.state_names.index("reference0")
+    size = plant.parameters["reference_model"].size1()
     wanted = _matrix("C", C, output.numel(), size) @ plant.x[first : first + size]
     _add_following(cost, plant, output - wanted, weight)
 
@@ -40,7 +41,7 @@ def follow_explicit_model(
 def follow_implicit_model(
     cost: Cost, plant: Plant, output: ca.SX, A: ArrayLike, weight: ArrayLike
 ) -> None:
-    """Charge (output+ - A output) / dt, so that the output comes to obey y+ = A y."""
+    """Penalize (output+ - A output) / dt, so that the output comes to obey y+ = A y."""
     wanted = _matrix("A", A, output.numel(), output.numel()) @ output
     error = ca.substitute(output, plant.x, plant.next_state) - wanted
     _add_following(cost, plant, error / plant.dt, weight)
@@ -50,15 +51,15 @@ def _add_following(cost: Cost, plant: Plant, error: ca.SX, weight: ArrayLike) ->
     cost.stage.append(Squares(error, plant.dt * _weight(cost, "following", weight, error.numel())))
 
 
-def _matrix(name: str, given: ArrayLike, rows: int, columns: int) -> ca.DM:
-    values = np.atleast_2d(np.array(given, dtype=float))
+def _matrix(name: str, entries: ArrayLike, rows: int, columns: int) -> ca.DM:
+    values = np.atleast_2d(np.array(entries, dtype=float))
     if values.shape != (rows, columns):
         raise ProblemError(f"{name} has shape {values.shape}: give it shape {rows, columns}.")
     return ca.DM(values)
 
 
-def _weight(cost: Cost, name: str, given: ArrayLike, size: int) -> ca.SX:
-    values = np.array(given, dtype=float)
+def _weight(cost: Cost, name: str, entries: ArrayLike, size: int) -> ca.SX:
+    values = np.array(entries, dtype=float)
     if values.shape not in ((), (size,), (size, size)) or not np.isfinite(values).all():
         raise ProblemError(
             f"{name} has shape {values.shape}: give one finite number, {size}, or {size} x {size}."

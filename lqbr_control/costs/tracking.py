@@ -26,32 +26,35 @@ def tracking_cost(
     `end_state` (2 nq, 2 nq), `end_frame_position` and `end_frame_orientation`, zero by default.
     The references are `position`, `velocity`, `effort`, `frame_position` and `frame_rotation`.
     """
-    cost, nq, dynamics = Cost(), robot.nq, robot.dynamics
-    weight, reference = cost.weights.add, cost.reference.add
-    goal = ca.vertcat(reference("position", robot.home), reference("velocity", np.zeros(nq)))
+    nq, dynamics = robot.nq, robot.dynamics
+    cost = Cost()
+    add_weight, add_reference = cost.weights.add, cost.reference.add
+    goal = ca.vertcat(
+        add_reference("position", robot.home), add_reference("velocity", np.zeros(nq))
+    )
     error = dynamics.state_error(goal)
     state_weight = ca.vertcat(
-        weight("position", np.broadcast_to(position, nq)),
-        weight("velocity", np.broadcast_to(velocity, nq)),
+        add_weight("position", np.broadcast_to(position, nq)),
+        add_weight("velocity", np.broadcast_to(velocity, nq)),
     )
-    effort_error = dynamics.u - reference("effort", np.zeros(robot.nu))
+    effort_error = dynamics.u - add_reference("effort", np.zeros(robot.nu))
     cost.stage += [
         Squares(error, plant.dt * state_weight),
-        Squares(effort_error, plant.dt * weight("effort", np.broadcast_to(effort, robot.nu))),
+        Squares(effort_error, plant.dt * add_weight("effort", np.broadcast_to(effort, robot.nu))),
     ]
-    cost.end.append(Squares(error, weight("end_state", np.zeros((2 * nq, 2 * nq)))))
+    cost.end.append(Squares(error, add_weight("end_state", np.zeros((2 * nq, 2 * nq)))))
     if frame is None:
         return cost
 
     def add_frame_term(name: str, residual: ca.SX, default: float) -> None:
-        cost.stage.append(Squares(residual, plant.dt * weight(name, default)))
-        cost.end.append(Squares(residual, weight(f"end_{name}", 0.0)))
+        cost.stage.append(Squares(residual, plant.dt * add_weight(name, default)))
+        cost.end.append(Squares(residual, add_weight(f"end_{name}", 0.0)))
 
     pose = robot.tree.pose(robot.checked_frame(frame), dynamics.q)
-    target = reference("frame_position", np.zeros(3))
+    target = add_reference("frame_position", np.zeros(3))
     add_frame_term("frame_position", pose.position - target, frame_position)
     if frame_orientation is not None:
-        error = rotation_error(pose.rotation, reference("frame_rotation", np.eye(3)))
+        error = rotation_error(pose.rotation, add_reference("frame_rotation", np.eye(3)))
         add_frame_term("frame_orientation", error, frame_orientation)
     return cost
 

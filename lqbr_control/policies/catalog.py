@@ -34,27 +34,18 @@ def _cubic(robot: Robot, sensed: list[int], goal: ca.SX) -> ca.SX:
 def _gravity(robot: Robot, sensed: list[int], goal: ca.SX) -> ca.SX:
     if not set(range(robot.nq)) <= set(sensed):
         raise ProblemError("The gravity features need every joint's position among the sensors.")
-    return _holding(robot, robot.dynamics.q, None) - _holding(robot, goal[: robot.nq], None)
+    dynamics = robot.dynamics
+    change = dynamics.holding_effort(dynamics.q) - dynamics.holding_effort(goal[: robot.nq])
+    return dynamics.with_parameters(change)
 
 
+# Each maps the robot, its sensed states and the goal to features that vanish at the goal.
 FEATURE_SETS: dict[str, Callable[[Robot, list[int], ca.SX], ca.SX]] = {
     "trigonometric": _trigonometric,
     "quadratic": _quadratic,
     "cubic": _cubic,
     "gravity": _gravity,
 }
-
-
-def _holding(robot: Robot, q: ca.SX, model: np.ndarray | None) -> ca.SX:
-    dynamics, rest = robot.dynamics, ca.SX.zeros(robot.nq)
-    parameters = dynamics.parameters
-    values = parameters.values() if model is None else model[: len(parameters)]
-    return ca.substitute(dynamics.inverse_dynamics(q, rest, rest), parameters.symbol, ca.SX(values))
-
-
-def holding_effort(robot: Robot, q: np.ndarray, model: np.ndarray | None = None) -> np.ndarray:
-    """The efforts that hold the robot still at q, for one row of plant parameters."""
-    return ca.evalf(_holding(robot, ca.SX(ca.DM(q)), model)).full().ravel()
 
 
 def build_structure(robot: Robot, dt: float, recipe: Recipe) -> Structure:
@@ -69,17 +60,23 @@ def build_structure(robot: Robot, dt: float, recipe: Recipe) -> Structure:
         structure = feedback.dynamic(plant, order, sensed, mask, recipe.tune_effort)
     elif recipe.structure == "features":
         structure = _with_features(robot, plant, sensed, mask, recipe)
+    elif recipe.structure == "local":
+        structure = local(plant)
     else:
-        structure = local(plant) if recipe.structure == "local" else time_varying(plant)
-    plain = None if recipe.mask is None else mask.astype(int).tolist()
-    return replace(structure, recipe=replace(recipe, mask=plain))
+        structure = time_varying(plant)
+    saved_mask = None if recipe.mask is None else mask.astype(int).tolist()
+    return replace(structure, recipe=replace(recipe, mask=saved_mask))
 
 
 def sensed_states(plant: Plant, sensors: Sequence[str]) -> list[int]:
     """The states that these sensors read, in the sensors' order."""
     sensed: list[int] = []
     for sensor in sensors:
-        found = [i for i, n in enumerate(plant.state_names) if sensor in (n, n.split(".")[-1])]
+        found = [
+            index
+            for index, name in enumerate(plant.state_names)
+            if sensor in (name, name.split(".")[-1])
+        ]
         if not found:
             raise ProblemError(
                 f"No sensor is named {sensor!r}: use position, velocity, "
@@ -96,6 +93,7 @@ def _mask(robot: Robot, sensed: list[int], recipe: Recipe) -> np.ndarray:
         return feedback.checked_mask(recipe.mask, robot.nu, len(sensed))
     if recipe.mask != "decentralized":
         raise ProblemError(f"No mask is named {recipe.mask!r}: use decentralized, or a matrix.")
+    # Each actuator reads only the position and velocity of its own joint.
     return robot.actuated[:, None] == np.array(sensed) % robot.nq
 
 

@@ -82,7 +82,7 @@ def checked_mask(mask: ArrayLike, inputs: int, outputs: int) -> np.ndarray:
         entries = np.zeros((0, 0))
     if entries.shape != (inputs, outputs) or not np.isin(entries, (0, 1)).all():
         raise ProblemError(
-            f"mask must hold 0 or 1 in {inputs} row(s), one an input, of {outputs} column(s), "
-            "one a sensor."
+            f"mask must hold 0 or 1 in {inputs} row(s), one per input, of {outputs} column(s), "
+            "one per sensor."
         )
     return entries.astype(bool)

@@ -11,10 +11,13 @@ MAX_MEMORY = 64
 
 @dataclass(frozen=True)
 class Recipe:
+    """The choice of a built-in structure and its options, from which a robot's policy is built."""
+
     structure: str = "linear"
     # State names such as "pole.position", or "position" or "velocity" for every joint's.
-    sensors: Sequence[str] = ()  # empty: the whole state
-    # 1 for each free gain, a row an input and a column a sensor; or "decentralized".
+    # With none, the policy reads the whole state.
+    sensors: Sequence[str] = ()
+    # "decentralized", or 1 for each free gain, with a row per input and a column per sensor.
     mask: Sequence[Sequence[float]] | str | None = None
     memory: int | None = None  # states of `dynamic`; by default, as many as the robot has
     features: Sequence[str] = ()  # sets that `features` adds to the sensors' errors

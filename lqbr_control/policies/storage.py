@@ -17,11 +17,13 @@ from lqbr_control.policies.recipe import Recipe
 from lqbr_control.reading import read_limited
 from lqbr_control.writing import whole_file
 
-FORMAT, VERSION = "lqbr_control policy", 1
+FORMAT = "lqbr_control policy"
+VERSION = 1
 MAX_BYTES = 64_000_000
 
 
 def save_policy(path: str | Path, policy: Policy, robot: Robot) -> None:
+    """Write the policy, with the fingerprint of the one robot that may load it."""
     structure = policy.structure
     if not np.isfinite(policy.blocks).all():
         raise PlanError("The policy holds NaN or infinity: optimize it from a stable first policy.")
@@ -47,7 +49,7 @@ def save_policy(path: str | Path, policy: Policy, robot: Robot) -> None:
 
 
 def load_policy(path: str | Path, robot: Robot, structure: Structure | None = None) -> Policy:
-    """`structure` is needed only for one of the user's own, which a file cannot describe."""
+    """Read a saved policy. Pass `structure` only for a user's own, which a file cannot describe."""
     content = _read(path)
     try:
         if content["robot"]["fingerprint"] != robot.fingerprint:
@@ -55,7 +57,8 @@ def load_policy(path: str | Path, robot: Robot, structure: Structure | None = No
                 f"It was made for {content['robot']['name']}, whose model differs from this "
                 f"{_described(robot)}: optimize a policy for this robot."
             )
-        dt, blocks = float(content["dt"]), np.array(content["blocks"], dtype=float)
+        dt = float(content["dt"])
+        blocks = np.array(content["blocks"], dtype=float)
         if not (0 < dt < math.inf and np.isfinite(blocks).all()):
             raise PlanError(
                 "Its numbers are not all finite, or its dt is not positive: save it again."
@@ -64,8 +67,9 @@ def load_policy(path: str | Path, robot: Robot, structure: Structure | None = No
             if content["recipe"] is None:
                 raise PlanError(f"Its structure {content['structure']!r} is not built in: pass it.")
             structure = build_structure(robot, dt, Recipe(**content["recipe"]))
-        several = structure.timed or structure.distance is not None
-        shape = len(blocks) if several else 1, structure.block.numel()
+        has_several_blocks = structure.timed or structure.distance is not None
+        count = len(blocks) if has_several_blocks else 1
+        shape = count, structure.block.numel()
         if content["structure"] != structure.name or blocks.shape != shape:
             raise PlanError(f"Its blocks do not fit the structure {structure.name}: save it again.")
     except LqbrError as error:

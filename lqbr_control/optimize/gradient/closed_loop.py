@@ -3,14 +3,15 @@
 The loop's state is s = (x, memory), and the policy's action is a = (u before limits, next memory).
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import casadi as ca
 import numpy as np
 
 from lqbr_control.costs.constraints import add_constraints
-from lqbr_control.costs.cost import Cost
 from lqbr_control.errors import ProblemError
+from lqbr_control.kernels.inputs import Inputs
 from lqbr_control.kernels.ports import Port, lanes, shared
 from lqbr_control.optimize.gradient.problem import Problem
 from lqbr_control.policies.policy import Structure
@@ -24,21 +25,27 @@ def column(*parts: ca.SX) -> ca.SX:
 
 
 class ClosedLoop:
+    """The expressions of one step of a problem's plant under a structure's control."""
+
     def __init__(self, problem: Problem, structure: Structure) -> None:
-        plant, own = problem.plant, problem.cost
-        self.plant, self.structure, self.own_cost = plant, structure, own
+        self.plant = plant = problem.plant
+        self.structure = structure
         self.state = column(plant.x, structure.memory)
         self.tuned = structure.block[np.flatnonzero(structure.tunable).tolist(), 0]
 
-        # Every trajectory has multipliers of its own, so the shifts leave the shared reference.
-        self.cost = Cost(list(own.stage), list(own.end), own.weights.copy())
+        # Every trajectory has its own multipliers, but all have the same reference. So `cost`
+        # begins with an empty reference, which comes to hold the constraints' shifts alone.
+        self.unpenalized_cost = problem.cost
+        self.cost = replace(problem.cost.copy(), reference=Inputs())
         self.constraints = tuple(problem.constraints)
         rows = add_constraints(self.cost, plant, self.constraints, FIRST_PENALTY)
-        (self.residual, self.names, self.on_input), self.shift = rows, self.cost.reference.symbol
+        self.residual, self.names, self.on_input = rows
+        self.shift = self.cost.reference.symbol
 
         deviations = problem.deviations().ravel()
         noisy = np.flatnonzero(deviations).tolist()
-        self.draws, noise = ca.SX.sym("draws", len(noisy)), ca.SX.zeros(2 * plant.nx)
+        self.draws = ca.SX.sym("draws", len(noisy))
+        noise = ca.SX.zeros(2 * plant.nx)
         if noisy:
             noise[noisy] = self.cost.weights.add("noise", deviations[noisy]) * self.draws
         self.disturbance, self._sensor_noise = noise[: plant.nx], noise[plant.nx :]
@@ -48,8 +55,10 @@ class ClosedLoop:
         self.action = self.measured(column(structure.control, structure.next_memory))
         command = self.action[: plant.nu]
         self.control = ca.fmin(ca.fmax(command, -self.limit), self.limit)
-        # d(u, next memory) / d action, which is diagonal.
-        self.slope = column(ca.fabs(command) <= self.limit, ca.SX.ones(structure.memory.numel()))
+        # The diagonal of d(u, next memory) / d action: 0 for a saturated input, and otherwise 1.
+        self.unsaturated = column(
+            ca.fabs(command) <= self.limit, ca.SX.ones(structure.memory.numel())
+        )
 
     @cached_property
     def ports(self) -> list[Port]:
@@ -60,7 +69,7 @@ class ClosedLoop:
             (lanes if regional else shared)(self.structure.block),
             lanes(self.plant.parameters.symbol),
             shared(self.cost.weights.symbol),
-            shared(self.own_cost.reference.symbol),
+            shared(self.unpenalized_cost.reference.symbol),
             lanes(self.draws),
             lanes(self.shift),
         ]
@@ -73,6 +82,7 @@ class ClosedLoop:
         )
 
     def measured(self, expression: ca.SX) -> ca.SX:
+        """The expression as the policy sees it, with sensor noise added to x."""
         return ca.substitute(expression, self.plant.x, self.plant.x + self._sensor_noise)
 
     def closed(self, expressions: list[ca.SX]) -> list[ca.SX]:
@@ -91,7 +101,8 @@ class ClosedLoop:
         known = [port.column for port in self.ports]
         terms = [term.value for term in (*self.cost.stage, *self.cost.end)]
         policy = [structure.control, structure.next_memory]
-        policy += [] if structure.distance is None else [structure.distance]
+        if structure.distance is not None:
+            policy.append(structure.distance)
         for what, inputs, outputs in (
             ("cost or a constraint", [*known, plant.u], terms),
             ("policy structure", known, policy),

@@ -26,9 +26,11 @@ NEAR_GOAL = 0.05  # rad or m
 
 @dataclass(frozen=True)
 class Comparison:
+    """One structure's row in the table that `compare` returns."""
+
     name: str
     cost: float = math.inf
-    relative_cost: float = math.inf  # over that of a linear policy on the whole state
+    relative_cost: float = math.inf  # divided by that of a linear policy on the whole state
     parameters: int = 0
     stabilized: float = 0.0  # see `stabilized_share`
     solution: Solution | None = None
@@ -48,11 +50,12 @@ def compare(
             rows.append(Comparison(name, failure=str(error)))
             continue
         solution = optimize_policy(problem, first, **options)
-        policy, baseline = solution.policy, rows[0].cost if rows else solution.cost
-        relative = solution.cost / baseline if baseline else math.nan
+        policy = solution.policy
+        baseline_cost = rows[0].cost if rows else solution.cost
+        relative = solution.cost / baseline_cost if baseline_cost else math.nan
         count = int(policy.structure.tunable.sum()) * len(policy.blocks)
-        share = stabilized_share(problem, policy, position)
-        rows.append(Comparison(name, solution.cost, relative, count, share, solution))
+        stabilized = stabilized_share(problem, policy, position)
+        rows.append(Comparison(name, solution.cost, relative, count, stabilized, solution))
         if solution.status is Status.INTERRUPTED:
             break
     return rows
@@ -61,15 +64,16 @@ def compare(
 def stabilized_share(
     problem: Problem, policy: Policy, goal: ArrayLike, tolerance: float = NEAR_GOAL
 ) -> float:
-    """The weighted share of trajectories that stay near `goal` for the horizon's last tenth.
+    """The weighted fraction of trajectories that stay near `goal` for the horizon's last tenth.
 
     `goal` gives the first states, such as a robot's positions; the rest are not judged.
     """
-    target, share = np.ravel(goal)[:, None], 0.0
+    target = np.ravel(goal)[:, None]
     wraps = problem.plant.wraps[: len(target), None]
+    fraction = 0.0
     for batch in Objective(problem, policy, threads=1).audits():
         last = batch.states[-max(len(batch.states) // 10, 1) :, : len(target)]
         with np.errstate(invalid="ignore"):  # a trajectory may have diverged
             error = abs(nearest_turn(last, target, wraps) - target).max(axis=(0, 1))
-        share += batch.probabilities @ (error <= tolerance)
-    return round(float(share), 12)
+        fraction += batch.probabilities @ (error <= tolerance)
+    return round(float(fraction), 12)

@@ -2,8 +2,8 @@
 
     -dVx/dt = Hx - r Vx,    -dVp/dt = Hp - r Vp,    H = L + Vx' f
 
-where f and L are the closed loop's rates and r is the discount's. It shows what the time step costs
-in accuracy; `Optimizer` is much faster, and exact for the step that it simulates.
+where f and L are the closed loop's rates, and r is the discount rate. It shows what the time step
+costs in accuracy. `Optimizer` is much faster, and exact for the step that it simulates.
 """
 
 import math
@@ -11,7 +11,7 @@ from itertools import product
 
 import casadi as ca
 import numpy as np
-import scipy  # its subpackages load on first use, which spares every node the slow integrate
+import scipy  # Its subpackages load on first use, which spares every node the slow `integrate`.
 
 from lqbr_control.costs.cost import total
 from lqbr_control.errors import ProblemError
@@ -36,46 +36,58 @@ def continuous_gradient(
     equations = _Equations(objective, tolerance)
     cost, gradient = 0.0, np.zeros(loop.tuned.numel())
     for i, j in product(range(len(objective.starts)), range(len(objective.models))):
-        share = objective.start_weights[i] * objective.model_weights[j]
-        value, slope = equations.solve(objective.starts[i], objective.models[j])
-        cost, gradient = cost + share * value, gradient + share * slope
+        probability = objective.start_weights[i] * objective.model_weights[j]
+        V, Vp = equations.solve(objective.starts[i], objective.models[j])
+        cost += probability * V
+        gradient += probability * Vp
     return float(cost), gradient
 
 
 class _Equations:
+    """The closed loop's differential equation and its adjoint, compiled."""
+
     def __init__(self, objective: Objective, tolerance: float) -> None:
         loop, problem = objective.loop, objective.problem
-        plant, self._objective, self._tolerance = problem.plant, objective, tolerance
+        plant = problem.plant
+        self._objective = objective
+        self._tolerance = tolerance
         self._duration = problem.horizon * problem.dt
         decay = -math.log(problem.discount) / problem.dt
 
-        # A rate is the slope in dt of one step, at dt = 0.
         step = ca.vertcat(plant.next_state - plant.x, total(problem.cost.stage))
-        both = ca.substitute(ca.horzcat(step, ca.jacobian(step, plant.dt)), plant.dt, ca.SX(0))
-        jump, rates = loop.closed([both[:, 0], both[:, 1]])
-        motion, loss, end = rates[: plant.nx], rates[plant.nx], total(problem.cost.end)
+        # The jump is what a step of no length changes, which must be nothing.
+        jump, rates = loop.closed([ca.substitute(step, plant.dt, ca.SX(0)), plant.rate(step)])
+        motion, loss = rates[: plant.nx], rates[plant.nx]
+        end = total(problem.cost.end)
 
-        inputs = [port.expression for port in loop.ports[:5]]
+        inputs = [
+            loop.state,
+            loop.structure.block,
+            plant.parameters.symbol,
+            loop.cost.weights.symbol,
+            problem.cost.reference.symbol,
+        ]
         point = ca.vertcat(plant.x, loop.tuned)
-        carried = ca.SX.sym("carried", point.numel() + 1)  # Vx, Vp, V
-        slopes = ca.gradient(loss + ca.dot(carried[: plant.nx], motion), point)
-        backward = decay * carried - ca.vertcat(slopes, loss)
+        adjoint = ca.SX.sym("adjoint", point.numel() + 1)  # Vx, Vp, V
+        hamiltonian = loss + ca.dot(adjoint[: plant.nx], motion)
+        backward = decay * adjoint - ca.vertcat(ca.gradient(hamiltonian, point), loss)
         self._forward = CompiledFunction("motion", inputs, [motion, jump])
-        self._backward = CompiledFunction("adjoint", [*inputs, carried], [backward])
+        self._backward = CompiledFunction("adjoint", [*inputs, adjoint], [backward])
         self._end = CompiledFunction("end", inputs, [ca.vertcat(ca.gradient(end, point), end)])
 
     def solve(self, start: np.ndarray, model: np.ndarray) -> tuple[float, np.ndarray]:
         """V and Vp at the start."""
         objective, duration = self._objective, self._duration
-        given = objective.blocks[0], model, objective.weights, objective.reference[0]
-        if not abs(self._forward(start, *given)[1]).max() <= 1e-12:
+        settings = objective.blocks[0], model, objective.weights, objective.reference[0]
+        _, jump = self._forward(start, *settings)
+        if not abs(jump).max() <= 1e-12:
             raise ProblemError(
                 "The plant or the cost changes in a step of no length, so it has no continuous "
                 "limit: use a continuous plant without delay, and stage costs proportional to dt."
             )
         options = {"method": "DOP853", "rtol": self._tolerance, "atol": self._tolerance / 100}
         path = scipy.integrate.solve_ivp(
-            lambda _, x: self._forward(x, *given)[0],
+            lambda _, x: self._forward(x, *settings)[0],
             (0, duration),
             start,
             dense_output=True,
@@ -83,10 +95,10 @@ class _Equations:
         )
         if not path.success:
             raise ProblemError("The closed loop diverges: begin from a stabilizing policy.")
-        carried = scipy.integrate.solve_ivp(
-            lambda t, carried: self._backward(path.sol(t), *given, carried)[0],
+        adjoint = scipy.integrate.solve_ivp(
+            lambda t, adjoint: self._backward(path.sol(t), *settings, adjoint)[0],
             (duration, 0),
-            self._end(path.y[:, -1], *given)[0],
+            self._end(path.y[:, -1], *settings)[0],
             **options,
         ).y[:, -1]
-        return carried[-1], carried[len(start) : -1]
+        return adjoint[-1], adjoint[len(start) : -1]

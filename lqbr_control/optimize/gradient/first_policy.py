@@ -8,9 +8,10 @@ from lqbr_control.errors import ProblemError
 from lqbr_control.linear import LinearDesign, LinearModel, lqbr
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot, per_joint
+from lqbr_control.models.statics import holding_effort
 from lqbr_control.optimize.gradient.problem import Problem
 from lqbr_control.optimize.linearization import Linearizer
-from lqbr_control.policies.catalog import build_structure, holding_effort
+from lqbr_control.policies.catalog import build_structure
 from lqbr_control.policies.policy import Policy, Structure
 from lqbr_control.policies.recipe import Recipe
 

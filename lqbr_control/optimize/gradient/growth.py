@@ -18,14 +18,13 @@ from lqbr_control.optimize.gradient.optimizer import Optimizer, Progress, Soluti
 from lqbr_control.optimize.gradient.paths import Paths
 from lqbr_control.optimize.gradient.problem import Problem
 from lqbr_control.policies.policy import Policy
-from lqbr_control.policies.time_varying import split_blocks
 from lqbr_control.status import Status
 
 MAX_REGIONS = 10_000
-MAX_STARTS = 2000  # more are thinned evenly for growing, and all are used for tuning
+MAX_STARTS = 2000  # Growth thins any more than this evenly, and tuning uses them all.
 CANDIDATES = 32  # knots of a path at which the policy is tested
-DIVERGED = 1e300  # a cost; finite, so that a start without weight counts for nothing
-PASSES = 6  # a new region can spoil an earlier start
+DIVERGED = 1e300  # This cost is finite, so that a start without weight counts for nothing.
+MAX_PASSES = 6  # A new region can spoil an earlier start.
 
 
 def optimize_policy(
@@ -48,8 +47,8 @@ def optimize_policy(
     optimizer = Optimizer(problem, policy, threads)
     if policy.structure.name != "local" or len(policy.blocks) >= max_regions:
         return optimizer.solve(**options)
-    idle: dict[str, Any] = options | {"max_iterations": 0}
-    optimizer.solve(**idle)  # refuses bad options before the long part
+    no_steps: dict[str, Any] = options | {"max_iterations": 0}
+    optimizer.solve(**no_steps)  # This refuses bad options before the long part.
     optimizer.reset_multipliers()
     deadline = time.monotonic() + options.pop("time_budget", math.inf)
     progress: Callable[[Progress], None] | None = options.get("progress")
@@ -69,13 +68,15 @@ def optimize_policy(
 
 
 class _Growth:
-    """Works on the heaviest model, without noise, constraints or discount."""
+    """The growth of one policy, on the likeliest model, without noise, constraints or discount."""
 
-    def __init__(self, problem: Problem, policy: Policy, most: int, slack: float) -> None:
-        starts, shares = problem.start_rows(), problem.start_probabilities()
-        chosen = np.flatnonzero(shares)
-        chosen = chosen[:: -(-len(chosen) // MAX_STARTS)]
-        self._shares, self._most, self._slack = shares[chosen] / shares[chosen].sum(), most, slack
+    def __init__(self, problem: Problem, policy: Policy, max_regions: int, slack: float) -> None:
+        starts, probabilities = problem.start_rows(), problem.start_probabilities()
+        chosen = np.flatnonzero(probabilities)
+        chosen = chosen[:: math.ceil(len(chosen) / MAX_STARTS)]
+        self._probabilities = probabilities[chosen] / probabilities[chosen].sum()
+        self._max_regions = max_regions
+        self._slack = slack
         plain = Problem(
             problem.plant,
             problem.cost,
@@ -86,41 +87,44 @@ class _Growth:
             reference=problem.reference,
         )
         self._probe = Objective(plain, policy, threads=1)
-        self.blocks, self._nu = self._probe.blocks, problem.plant.nu
-        # The policy may read fewer states than a wrapped plant has.
-        self._seen = (self.blocks.shape[1] - self._nu) // (self._nu + 2)
-        self._paths = Paths(self._probe, starts[chosen], self.blocks[0, -self._seen :])
+        self.blocks = self._probe.blocks
+        self._layout = policy.structure.layout
+        self._scale = self._layout.view(self.blocks[0], "scale").copy()
+        self._paths = Paths(self._probe, starts[chosen], self._scale)
 
     def run(self) -> Iterator[float]:
         """Yield the mean cost, as last measured, after each piece of work."""
-        paths, seen = self._paths, self._seen
-        costs, outward = self._values(paths.starts), paths.nearest(self.blocks[0])
-        best = float(self._shares @ costs), self.blocks
+        paths = self._paths
         goal, effort, gain = (
-            part[0] for part in split_blocks(self.blocks[:1, :-seen], seen, self._nu)
+            self._layout.view(self.blocks[0], name) for name in ("state", "effort", "gain")
         )
+        costs = self._values(paths.starts)
+        best_cost, best_blocks = float(self._probabilities @ costs), self.blocks
+        outward = paths.nearest(goal)
         for i in outward:
             self._seed_from_policy(i)
-            paths.attempt(i, effort)  # the policy may be wild here
+            paths.attempt(i, effort)  # A second guess, since the policy may diverge here.
             while paths.cut_short(i, goal, effort, gain):
-                yield best[0]
-            yield best[0]
-        yield from (best[0] for _ in paths.spread(outward))
+                yield best_cost
+            yield best_cost
+        yield from (best_cost for _ in paths.spread(outward))
         solved = np.isfinite(paths.values)
-        # Half of the slack is shared, so that no regions go to starts that cost next to nothing.
-        margins = self._slack * (paths.values + self._shares[solved] @ paths.values[solved]) / 2
-        for _ in range(PASSES):
+        # Half of the slack is relative to the mean, so that no region goes to a very cheap start.
+        margins = (
+            self._slack * (paths.values + self._probabilities[solved] @ paths.values[solved]) / 2
+        )
+        for _ in range(MAX_PASSES):
             before = len(self.blocks)
             for i in np.argsort(paths.values):
-                if costs[i] > paths.values[i] + margins[i] and len(self.blocks) < self._most:
+                if costs[i] > paths.values[i] + margins[i] and len(self.blocks) < self._max_regions:
                     costs[i] = self._cover(i, margins[i])
-                    yield float(self._shares @ costs)
+                    yield float(self._probabilities @ costs)
             if len(self.blocks) == before:
                 break
             costs = self._values(paths.starts)
-            if self._shares @ costs <= best[0]:
-                best = float(self._shares @ costs), self.blocks
-        self.blocks = best[1]
+            if self._probabilities @ costs <= best_cost:
+                best_cost, best_blocks = float(self._probabilities @ costs), self.blocks
+        self.blocks = best_blocks
 
     def _values(self, states: np.ndarray) -> np.ndarray:
         """The policy's cost from each state."""
@@ -136,20 +140,29 @@ class _Growth:
 
     def _cover(self, i: int, margin: float) -> float:
         """Add path i's sub-policies, latest first, until its start does well; return its cost."""
-        paths, seen = self._paths, self._seen
-        (states, efforts, gains), spent = paths.split(i), paths.spent(i)
-        # Half the horizon at most: later gains are those of a loop that is about to end.
+        paths = self._paths
+        states, efforts, gains = paths.split(i)
+        spent = paths.cost_so_far(i)
+        size = len(self._scale)  # The policy may read fewer states than a wrapped plant has.
+        # Regions come from the horizon's first half, since later gains expect the loop to end.
         span = min(np.searchsorted(spent, 0.99 * spent[-1]), len(spent) // 2)
         knots = np.linspace(0, span, CANDIDATES).round().astype(int)
         untried = np.ones(CANDIDATES, bool)
         while True:
             values = self._values(states[knots])
-            bad = values > paths.values[i] - spent[knots] + margin
-            if not (bad[0] and (bad & untried).any()) or len(self.blocks) >= self._most:
+            too_costly = values > paths.values[i] - spent[knots] + margin
+            if (
+                not (too_costly[0] and (too_costly & untried).any())
+                or len(self.blocks) >= self._max_regions
+            ):
                 return values[0]
-            k = knots[bad & untried][-1]
+            k = knots[too_costly & untried][-1]
             untried[knots == k] = False
-            affine = states[k, :seen], efforts[k], gains[k, :, :seen].ravel()
-            block = np.concatenate([*affine, self.blocks[0, -seen:]])
+            block = self._layout.pack(
+                state=states[k, :size],
+                effort=efforts[k],
+                gain=gains[k, :, :size],
+                scale=self._scale,
+            )
             self._probe.use_blocks(np.vstack([self.blocks, block]))
             self.blocks = self._probe.blocks

@@ -1,4 +1,4 @@
-"""Descent methods. Each is a generator of ever better (p, cost) that returns why it ended.
+"""Descent methods. Each is a generator that yields ever better (p, cost), and returns a Status.
 
 It also yields after a rejected trial, with the same p, so that its caller can watch the clock.
 """
@@ -7,6 +7,7 @@ import math
 from collections import deque
 from collections.abc import Generator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,16 +19,34 @@ from lqbr_control.status import Status
 
 Descent = Generator[tuple[np.ndarray, float], None, Status]
 
-SUFFICIENT_DECREASE, FLATTENING = 1e-4, 0.9  # the Wolfe conditions
-MAX_TRIALS = 30
-FIRST_DAMPING, MIN_DAMPING, MAX_DAMPING = 1e-3, 1e-9, 1e12
-MIN_SHARE, MAX_GAIN = 1e-3, 1.75  # a curvature 4 times too high gains 1.75 times its promise
-NEARBY = 0.02  # of the cost: the most that a step of an old curvature may promise
-QUIET_STEPS = 3  # one small decrease of a first-order method proves nothing
+# The Wolfe conditions of the first-order methods.
+SUFFICIENT_DECREASE = 1e-4
+CURVATURE_CONDITION = 0.9
+MAX_TRIALS = 30  # in one line search
+QUIET_STEPS = 3  # small decreases in a row; one alone proves no convergence
+
+# The Newton methods' damping, relative to the Hessian's diagonal.
+FIRST_DAMPING = 1e-3
+MIN_DAMPING = 1e-9
+MAX_DAMPING = 1e12
+
+# When a Hessian that was kept from an earlier solve is dropped.
+MIN_STEP_LENGTH = 1e-3
+MAX_RATIO = 1.75  # of actual to predicted decrease, which a Hessian 4 times too large gives
+MAX_KEPT_DECREASE = 0.02  # of the cost; a step that predicts more goes too far for an old Hessian
+
+
+class _Point(NamedTuple):
+    p: np.ndarray
+    cost: float
+    gradient: np.ndarray
 
 
 def quasi_newton(objective: Objective, free: np.ndarray, tolerance: float, memory: int) -> Descent:
-    """L-BFGS; with no memory, gradient descent with Barzilai-Borwein step lengths."""
+    """L-BFGS. With no memory, it is gradient descent with Barzilai-Borwein step lengths.
+
+    `free` is 1 for each entry of p that may change, and 0 for the rest.
+    """
     p = objective.parameters
     cost, gradient = objective.cost_and_gradient()
     gradient *= free
@@ -35,44 +54,59 @@ def quasi_newton(objective: Objective, free: np.ndarray, tolerance: float, memor
     if not math.isfinite(cost + gradient.sum()):
         return Status.NOT_FINITE
     pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=memory)
-    scale, quiet = 0.1 * (abs(cost) or 1.0) / (gradient @ gradient or 1.0), 0
-    while quiet < QUIET_STEPS:
+    # The first step predicts a decrease of a tenth of the cost.
+    scale = 0.1 * (abs(cost) or 1.0) / (gradient @ gradient or 1.0)
+    quiet_steps = 0
+    while quiet_steps < QUIET_STEPS:
         direction = _two_loop(pairs, scale, gradient)
-        slope = gradient @ direction
-        if -slope <= 1e-15 * abs(cost):
+        if -(gradient @ direction) <= 1e-15 * abs(cost):
             break
-        length, short, long, best = 1.0, 0.0, math.inf, None
-        for _ in range(MAX_TRIALS):
-            trial = p + length * direction
-            new_cost, new_gradient = objective.cost_and_gradient(trial)
-            new_slope = new_gradient @ direction
-            if new_cost <= cost + SUFFICIENT_DECREASE * length * slope and math.isfinite(new_slope):
-                short, best = length, (trial, new_cost, new_gradient * free)
-                if new_slope >= FLATTENING * slope or long < math.inf:
-                    break
-            elif best is not None:
-                break
-            else:
-                long = length
-                yield p, cost
-            length = 4 * short if long == math.inf else 0.3 * long
-        if best is None:
+        found = yield from _wolfe_search(objective, _Point(p, cost, gradient), direction, free)
+        if found is None:
             if not pairs:
-                return Status.CONVERGED if quiet else Status.NO_PROGRESS
+                return Status.CONVERGED if quiet_steps else Status.NO_PROGRESS
             pairs.clear()
             continue
-        step, change = best[0] - p, best[2] - gradient
+        step = found.p - p
+        change = found.gradient - gradient
         if (curvature := step @ change) > 0:
             pairs.append((step, change, curvature))
             scale = curvature / (change @ change)
-        quiet = quiet + 1 if cost - best[1] <= tolerance * abs(cost) else 0
-        p, cost, gradient = best
+        quiet_steps = quiet_steps + 1 if cost - found.cost <= tolerance * abs(cost) else 0
+        p, cost, gradient = found
         yield p, cost
     return Status.CONVERGED
 
 
+def _wolfe_search(
+    objective: Objective, start: _Point, direction: np.ndarray, free: np.ndarray
+) -> Generator[tuple[np.ndarray, float], None, _Point | None]:
+    """Lengthen the step until the cost flattens, or else shorten it until the cost falls enough."""
+    derivative = start.gradient @ direction
+    length, shortening, found = 1.0, False, None
+    for _ in range(MAX_TRIALS):
+        p = start.p + length * direction
+        cost, gradient = objective.cost_and_gradient(p)
+        new_derivative = gradient @ direction
+        decreased = cost <= start.cost + SUFFICIENT_DECREASE * length * derivative
+        if decreased and math.isfinite(new_derivative):
+            found = _Point(p, cost, gradient * free)
+            if shortening or new_derivative >= CURVATURE_CONDITION * derivative:
+                break
+            length *= 4
+        elif found is not None:
+            break
+        else:
+            shortening = True
+            length *= 0.3
+            yield start.p, start.cost
+    return found
+
+
 def _two_loop(pairs: deque, scale: float, gradient: np.ndarray) -> np.ndarray:
-    direction, amounts = -gradient, []
+    """The L-BFGS direction, by the two-loop recursion from the inverse Hessian `scale` I."""
+    direction = -gradient
+    amounts = []
     for step, change, curvature in reversed(pairs):
         amounts.append(step @ direction / curvature)
         direction -= amounts[-1] * change
@@ -84,24 +118,24 @@ def _two_loop(pairs: deque, scale: float, gradient: np.ndarray) -> np.ndarray:
 
 @dataclass
 class Curvature:
-    """The Cholesky factors of the last step's H + mu D, and its mu D. None: unknown."""
+    """A factorized, damped Hessian H + mu D, which later Newton steps may reuse."""
 
-    factors: np.ndarray | None = None
-    added: np.ndarray | None = None
-    share: float = 1.0  # of its step that is taken, once it is old
+    factors: np.ndarray | None = None  # Cholesky's, for each block; None if there are none yet
+    added: np.ndarray | None = None  # the diagonal mu D
+    step_length: float = 1.0  # the fraction of its step that is taken when it is reused
 
     def step(self, gradient: np.ndarray) -> tuple[np.ndarray, float]:
-        """The step, and the decrease that it promises."""
+        """The step, and the decrease that it predicts."""
         assert self.factors is not None and self.added is not None
         step = -gradient
         _solve(self.factors, step.reshape(len(self.factors), 1, -1))
         return step, step @ (self.added.ravel() * step - gradient) / 2
 
-    def judge(self, gain: float) -> None:
-        """Shorten a step that fell short of its promise, and forget a curvature that is far off."""
-        self.share = min(2 * self.share, 1.0) if gain > 0.25 else self.share / 4
-        if self.share < MIN_SHARE or gain > MAX_GAIN:
-            self.factors, self.share = None, 1.0
+    def adapt(self, ratio: float) -> None:
+        """Adapt to the ratio of actual to predicted decrease, and drop factors that are far off."""
+        self.step_length = min(2 * self.step_length, 1.0) if ratio > 0.25 else self.step_length / 4
+        if self.step_length < MIN_STEP_LENGTH or ratio > MAX_RATIO:
+            self.factors, self.step_length = None, 1.0
 
 
 def levenberg_marquardt(
@@ -114,21 +148,25 @@ def levenberg_marquardt(
 ) -> Descent:
     """Solve (H + mu D) step = -gradient, where D is H's diagonal, so that units do not matter.
 
-    A `kept` curvature serves, at the price of a gradient, for as long as its promises come true.
+    A `kept` curvature serves, at the price of a gradient, for as long as it predicts well.
     """
-    p, cost, damping, growth = objective.parameters, objective.cost(), FIRST_DAMPING, FIRST_GROWTH
+    p, cost = objective.parameters, objective.cost()
+    damping, growth = FIRST_DAMPING, FIRST_GROWTH
     yield p, cost
     while True:
         while kept and kept.factors is not None:
-            step, predicted = kept.step(objective.cost_and_gradient(p)[1] * free)
+            _, gradient = objective.cost_and_gradient(p)
+            step, predicted = kept.step(gradient * free)
             if predicted <= tolerance * abs(cost):
                 return Status.CONVERGED
-            if not predicted < NEARBY * abs(cost):
+            if not predicted < MAX_KEPT_DECREASE * abs(cost):
                 kept.factors = None
                 break
-            trial = p + kept.share * step
+            trial = p + kept.step_length * step
             trial_cost = objective.cost(trial)
-            kept.judge((cost - trial_cost) / (predicted * kept.share * (2 - kept.share)))
+            kept.adapt(
+                (cost - trial_cost) / (predicted * kept.step_length * (2 - kept.step_length))
+            )
             if trial_cost < cost:
                 p, cost = trial, trial_cost
             yield p, cost
@@ -140,23 +178,23 @@ def levenberg_marquardt(
             gradient, hessian = gradient * free, hessian * mask[:, None] * mask[:, :, None]
         diagonal = abs(hessian.diagonal(axis1=1, axis2=2))
         diagonal += 1e-6 * diagonal.mean() or 1.0  # for parameters that no trajectory uses
-        gain = math.nan
-        while not gain > 0:
+        ratio = math.nan
+        while not ratio > 0:
             added = damping * diagonal
             model = Curvature(_damped_factors(hessian, added), added)
             if model.factors is not None:
                 step, predicted = model.step(gradient)
                 # A long step leaves this curvature behind.
-                if kept and damping <= 1 and predicted < NEARBY * abs(cost):
+                if kept and damping <= 1 and predicted < MAX_KEPT_DECREASE * abs(cost):
                     kept.factors, kept.added = model.factors, added
                 if predicted <= tolerance * abs(cost):
-                    # Heavy damping promises little anywhere, as at a jump between regions.
+                    # Heavy damping predicts little anywhere, as at a jump between regions.
                     return Status.CONVERGED if damping <= 1 else Status.NO_PROGRESS
                 trial_cost = objective.cost(p + step)
-                gain = (cost - trial_cost) / predicted
-                if gain > 0:
+                ratio = (cost - trial_cost) / predicted
+                if ratio > 0:
                     p, cost = p + step, trial_cost
-            damping, growth = update_damping(damping, growth, gain, MIN_DAMPING)
+            damping, growth = update_damping(damping, growth, ratio, MIN_DAMPING)
             if damping > MAX_DAMPING:
                 return Status.NO_PROGRESS
             yield p, cost
@@ -168,6 +206,8 @@ def _damped_factors(hessian: np.ndarray, added: np.ndarray) -> np.ndarray | None
     return factors if _factorize(factors, added) else None
 
 
+# A local policy has up to thousands of small blocks. These loops run LAPACK's dpotrf on them
+# without the Python call for each block that scipy.linalg.cho_factor would make.
 @compiled_allocating
 def _factorize(blocks: np.ndarray, added: np.ndarray) -> bool:
     for block in range(len(blocks)):

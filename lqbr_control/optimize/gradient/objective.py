@@ -1,5 +1,6 @@
 """The cost of a policy and its derivatives, as functions of the tunable numbers p."""
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -16,8 +17,8 @@ from lqbr_control.optimize.gradient.closed_loop import ClosedLoop
 from lqbr_control.optimize.gradient.first_order import total_gradient
 from lqbr_control.optimize.gradient.knots import Knot
 from lqbr_control.optimize.gradient.problem import Problem, require_room
-from lqbr_control.optimize.gradient.rollout import Addresses, RolloutInputs, record, total_cost
-from lqbr_control.optimize.gradient.second_order import sweep_curvature
+from lqbr_control.optimize.gradient.rollout import KnotKernels, RolloutInputs, record, total_cost
+from lqbr_control.optimize.gradient.second_order import sweep_hessian
 from lqbr_control.optimize.gradient.worker import Worker
 from lqbr_control.policies.policy import Policy
 
@@ -35,7 +36,7 @@ LIVE_ARRAYS = (
 
 
 class Trajectories(NamedTuple):
-    """Starts vary fastest, then models, then noise samples."""
+    """Every rollout of a policy. Starts vary fastest, then models, then noise samples."""
 
     states: np.ndarray  # (trajectories, horizon + 1, nx)
     controls: np.ndarray  # (trajectories, horizon, nu), after limits
@@ -55,8 +56,9 @@ class BatchAudit(NamedTuple):
 
 
 class Objective:
-    """p is the tunable entries of `blocks`, block after block. Evaluating at p stores it there.
+    """A problem's cost J(p) under a policy, with its gradient and Hessian.
 
+    p is the tunable entries of `blocks`, block after block. Evaluating at p stores it there.
     The kernels read the `LIVE_ARRAYS`: change them, and nothing is rebuilt. The cost includes the
     constraints' penalties at the present multipliers. Use an object from one thread at a time.
     """
@@ -77,16 +79,18 @@ class Objective:
 
         self.count = len(self.starts) * len(self.models) * problem.noise.samples
         width, knots = host().lanes, problem.horizon + 1
-        batches, noisy, rows = -(-self.count // width), loop.draws.numel(), len(loop.names)
+        batches = math.ceil(self.count / width)
+        noisy, rows = loop.draws.numel(), len(loop.names)
         size = batches * knots * (noisy + rows) * width
         require_room("The noise and multipliers", size, "use fewer starts or a shorter horizon")
         self.shifts = aligned_zeros(batches, knots, rows, width)
         self._draws = aligned_zeros(batches, knots, noisy, width)
         self._costs = aligned_zeros(batches, width)
-        # One trajectory after another, so that the draws do not depend on the CPU's vector width.
+        # Drawing for one trajectory after another makes the noise the same at any vector width.
         random = np.random.default_rng(problem.noise.seed)
-        for draws in self._draws if noisy else ():
-            draws[:] = random.standard_normal((width, knots, noisy)).transpose(1, 2, 0)
+        if noisy:
+            for draws in self._draws:
+                draws[:] = random.standard_normal((width, knots, noisy)).transpose(1, 2, 0)
 
         if threads is None:
             threads = min(len(os.sched_getaffinity(0)), max(1, batches * knots // KNOTS_PER_THREAD))
@@ -114,8 +118,9 @@ class Objective:
     def use_blocks(self, blocks: ArrayLike) -> None:
         """Replace the blocks by a copy of these, which may be more or fewer."""
         policy = Policy(self.structure, np.asarray(blocks), self._policy_dt)
+        # This bypasses __setattr__, which would write into the old array.
         vars(self)["blocks"] = self.problem.checked_blocks(policy)
-        self._scenario = RolloutInputs(
+        self._inputs = RolloutInputs(
             self.starts,
             self.start_weights,
             self.models,
@@ -129,7 +134,7 @@ class Objective:
             self.shifts,
             self._costs,
         )
-        self._workers = [Worker(self.loop, self._scenario, *span) for span in self._spans]
+        self._workers = [Worker(self.loop, self._inputs, *span) for span in self._spans]
 
     @property
     def parameters(self) -> np.ndarray:
@@ -148,8 +153,10 @@ class Objective:
 
     def cost(self, p: np.ndarray | None = None) -> float:
         """NaN or infinity if a rollout diverges."""
-        step, scenario = self._step, self._scenario
-        return self._sum(p, lambda w: total_cost(*step, scenario, w.batch, w.first, w.last))
+        step, inputs = self._step, self._inputs
+        return self._sum(
+            p, lambda worker: total_cost(*step, inputs, worker.batch, worker.first, worker.last)
+        )
 
     def costs(self) -> np.ndarray:
         """Each trajectory's cost, penalties included."""
@@ -158,36 +165,44 @@ class Objective:
 
     def cost_and_gradient(self, p: np.ndarray | None = None) -> tuple[float, np.ndarray]:
         """For scipy.optimize.minimize(..., jac=True)."""
-        kernels = (*self._step, self._adjoint, self._scenario)
+        kernels = (*self._step, self._adjoint, self._inputs)
 
         def work(worker: Worker) -> float:
-            worker.slopes.gradient.fill(0.0)
-            return total_gradient(*kernels, worker.batch, worker.slopes, worker.first, worker.last)
+            worker.first_order.gradient.fill(0.0)
+            return total_gradient(
+                *kernels, worker.batch, worker.first_order, worker.first, worker.last
+            )
 
         return self._sum(p, work), self._gradient()
 
     def hessian(self, p: np.ndarray | None = None, exact: bool = True) -> np.ndarray:
         """The whole Hessian, or its Gauss-Newton part."""
-        return self.expand(p, exact, coupled=True)[2][0]
+        _, _, (hessian,) = self.expand(p, exact, coupled=True)
+        return hessian
 
     def expand(
         self, p: np.ndarray | None, exact: bool, coupled: bool
     ) -> tuple[float, np.ndarray, np.ndarray]:
-        """Cost, gradient, and the Hessian as a stack: one matrix if coupled, else one a block."""
+        """The cost, the gradient and a stack of Hessians: one if coupled, or one for each block."""
         size = len(self._tunable) * (len(self.blocks) if coupled else 1)
         entries = size * len(self._tunable) * len(self.blocks)
         require_room("The Hessian", entries * (len(self._workers) + 3), "use the lbfgs method")
-        (stage, pattern), (end, _) = self.stage.second_order(exact), self._end.second_order(exact)
-        kernels, scenario = (*self._step, self._adjoint), self._scenario
-        sweeps = {worker: worker.curvatures(pattern, coupled) for worker in self._workers}
+        stage, pattern = self.stage.second_order(exact)
+        end, _ = self._end.second_order(exact)
+        kernels = (*self._step, self._adjoint)
+        inputs = self._inputs
+        sweeps = {worker: worker.second_order(pattern, coupled) for worker in self._workers}
 
         def work(worker: Worker) -> float:
-            batch, slopes, out, total = worker.batch, worker.slopes, sweeps[worker], 0.0
-            slopes.gradient.fill(0.0)
+            batch, first_order, out = worker.batch, worker.first_order, sweeps[worker]
+            total = 0.0
+            first_order.gradient.fill(0.0)
             out.half.fill(0.0)
             for index in range(worker.first, worker.last):
-                total += total_gradient(*kernels, scenario, batch, slopes, index, index + 1)
-                sweep_curvature(Addresses(stage, end), pattern, scenario, batch, index, slopes, out)
+                total += total_gradient(*kernels, inputs, batch, first_order, index, index + 1)
+                sweep_hessian(
+                    KnotKernels(stage, end), pattern, inputs, batch, index, first_order, out
+                )
             return total
 
         cost = self._sum(p, work)
@@ -196,24 +211,25 @@ class Objective:
 
     def audits(self) -> Iterator[BatchAudit]:
         """Simulate each batch in turn. The arrays of one are overwritten by the next."""
-        batch, scenario = self._workers[0].batch, self._scenario
+        batch, inputs = self._workers[0].batch, self._inputs
         batches, knots, rows, width = self.shifts.shape
         nu = self.problem.plant.nu
         outputs = np.zeros((knots, nu + 1 + 2 * rows, width))
         controls, stage_costs, residuals, violations = np.split(
             outputs, [nu, nu + 1, nu + 1 + rows], axis=1
         )
-        kernels = Addresses(self.stage.audit, self._end.audit)
+        kernels = KnotKernels(self.stage.audit, self._end.audit)
         for index in range(batches):
-            total_cost(*self._step, scenario, batch, index, index + 1)
-            record(kernels, scenario, batch, index, outputs)
-            costs = scenario.discounts @ stage_costs[:, 0]
+            total_cost(*self._step, inputs, batch, index, index + 1)
+            record(kernels, inputs, batch, index, outputs)
+            costs = inputs.discounts @ stage_costs[:, 0]
             states = batch.states[:knots]
             yield BatchAudit(
-                index, batch.shares, states, controls[:-1], costs, residuals, violations
+                index, batch.probabilities, states, controls[:-1], costs, residuals, violations
             )
 
     def trajectories(self) -> Trajectories:
+        """Simulate the present policy, and keep every state and control."""
         nx, nu = self.problem.plant.nx, self.problem.plant.nu
         size = 2 * self.count * len(self.reference) * (nx + nu)
         require_room("The trajectories", size, "ask for fewer starts at a time")
@@ -229,17 +245,18 @@ class Objective:
         return self.problem.plant.parameters.span("dt")
 
     @cached_property
-    def _step(self) -> tuple[Addresses, int]:
-        return Addresses(self.stage.step, self._end.step), self.stage.distance
+    def _step(self) -> tuple[KnotKernels, int]:
+        return KnotKernels(self.stage.step, self._end.step), self.stage.distance
 
     @cached_property
-    def _adjoint(self) -> Addresses:
-        return Addresses(self.stage.adjoint, self._end.adjoint)
+    def _adjoint(self) -> KnotKernels:
+        return KnotKernels(self.stage.adjoint, self._end.adjoint)
 
     def _gradient(self) -> np.ndarray:
-        return np.ravel(sum(worker.slopes.gradient for worker in self._workers))
+        return np.ravel(sum(worker.first_order.gradient for worker in self._workers))
 
     def _sum(self, p: np.ndarray | None, work: Callable[[Worker], float]) -> float:
+        """Store p, run `work` for each worker on its own thread, and add up the results."""
         if p is not None:
             self.parameters = p
         if len(self._workers) == 1:

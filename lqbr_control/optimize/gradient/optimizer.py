@@ -1,4 +1,4 @@
-"""Optimizes a policy, once or again and again."""
+"""The policy-gradient optimizer, for one solve or for the many of a receding horizon."""
 
 import math
 import time
@@ -71,9 +71,10 @@ class Optimizer(Objective):
         Args:
             time_budget: Seconds after which no further trial begins.
             tolerance: The relative decrease below which descent has converged.
-            coupled: Whether Newton steps couple the blocks. By default, only a few timed ones.
+            coupled: Whether Newton steps couple the blocks. By default they do only for a
+                timed policy of few parameters.
             fixed_blocks: Blocks to leave as they are.
-            curvature: Carries a Newton method's Hessian from one solve to the next like it.
+            curvature: Carries a Newton method's Hessian from one solve to the next, similar one.
         """
         if method not in get_args(Method):
             raise ProblemError(f"No method is named {method!r}: use {', '.join(get_args(Method))}.")

@@ -25,7 +25,7 @@ MAX_BYTES = 2 * 10**9  # for any one array
 class Noise:
     """Gaussian noise, drawn once so that the cost is a deterministic function of the policy.
 
-    Each is a standard deviation: one number, or one a state. Appended states may be left out.
+    Each is a standard deviation: one number, or one per state. Appended states may be left out.
     """
 
     process: ArrayLike = 0.0  # added to the state at every step
@@ -36,6 +36,8 @@ class Noise:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """A plant and a cost, with the starts, models and noise over which a policy is judged."""
+
     plant: Plant
     cost: Cost
     starts: ArrayLike  # (starts, nx); states that a wrapper appended may be left out
@@ -43,7 +45,7 @@ class Problem:
     start_weights: ArrayLike | None = None  # equal by default; scaled to sum to 1
     models: ArrayLike | None = None  # rows of plant.parameters.values(...)
     model_weights: ArrayLike | None = None
-    discount: float = 1.0  # a step
+    discount: float = 1.0  # a factor per step
     weights: ArrayLike | None = None  # cost.weights.values(...)
     reference: ArrayLike | None = None  # cost.reference.values(...), or horizon + 1 such rows
     constraints: Sequence[Constraint] = ()
@@ -78,9 +80,9 @@ class Problem:
     def completed(self, name: str, states: ArrayLike) -> np.ndarray:
         """Rows of whole states, from rows that may lack the appended ones."""
         nx, tail = self.plant.nx, self.plant.tail
-        given = _rows(name, states, nx - len(tail), nx)
-        missing = tail[len(tail) - (nx - given.shape[1]) :]
-        return np.hstack([given, np.tile(missing, (len(given), 1))])
+        rows = _rows(name, states, nx - len(tail), nx)
+        missing = nx - rows.shape[1]
+        return np.hstack([rows, np.tile(tail[len(tail) - missing :], (len(rows), 1))])
 
     def model_rows(self) -> np.ndarray:
         default = self.plant.parameters.values()
@@ -99,23 +101,28 @@ class Problem:
         return default if self.weights is None else _rows("weights", self.weights, len(default))[0]
 
     def reference_rows(self) -> np.ndarray:
-        default, knots = self.cost.reference.values(), self.horizon + 1
-        given = default if self.reference is None else self.reference
-        rows = _rows("reference", given, len(default))
+        default = self.cost.reference.values()
+        knots = self.horizon + 1
+        rows = _rows(
+            "reference", default if self.reference is None else self.reference, len(default)
+        )
         if len(rows) not in (1, knots):
-            raise ProblemError(f"reference has {len(rows)} rows: give one, or {knots}, one a knot.")
+            raise ProblemError(
+                f"reference has {len(rows)} rows: give one, or {knots}: one per knot."
+            )
         return np.broadcast_to(rows, (knots, len(default))).copy()
 
     def deviations(self) -> np.ndarray:
-        """The process noise's standard deviations above the sensors', shape (2, nx)."""
-        nx, own = self.plant.nx, self.plant.nx - len(self.plant.tail)
+        """The standard deviations of the process noise and of the sensor noise, shape (2, nx)."""
+        nx = self.plant.nx
+        unwrapped = nx - len(self.plant.tail)
         result = np.zeros((2, nx))
         for row, key in zip(result, ("process", "sensor"), strict=True):
-            given = getattr(self.noise, key)
-            values = _rows(
-                f"noise.{key}", np.full(own, given) if np.isscalar(given) else given, own, nx
-            )
-            row[: values.shape[1]] = values[0]
+            deviation = getattr(self.noise, key)
+            if np.isscalar(deviation):
+                deviation = np.full(unwrapped, deviation)
+            values = _rows(f"noise.{key}", deviation, unwrapped, nx)[0]
+            row[: len(values)] = values
         if (result < 0).any():
             raise ProblemError("Noise is given as standard deviations: use numbers of 0 or more.")
         return result
@@ -145,6 +152,7 @@ class Problem:
 
 
 def require_room(what: str, doubles: int, remedy: str) -> None:
+    """Refuse an array of this many doubles before it can exhaust the memory."""
     if 8 * doubles > MAX_BYTES:
         raise ProblemError(
             f"{what} would take {8e-9 * doubles:.1f} GB, over the limit of {MAX_BYTES / 1e9:g}: "
@@ -152,20 +160,21 @@ def require_room(what: str, doubles: int, remedy: str) -> None:
         )
 
 
-def _rows(name: str, given: ArrayLike, least: int, most: int = 0) -> np.ndarray:
+def _rows(name: str, values: ArrayLike, size: int, max_size: int = 0) -> np.ndarray:
+    """A checked copy, as finite rows of `size` numbers, or of any number up to `max_size`."""
     try:
-        rows = np.array(given, dtype=float, ndmin=2, order="C")
+        rows = np.array(values, dtype=float, ndmin=2, order="C")
     except (TypeError, ValueError):
-        raise ProblemError(f"{name} must be rows of {least} numbers.") from None
-    if rows.ndim != 2 or not len(rows) or not least <= rows.shape[1] <= max(least, most):
-        raise ProblemError(f"{name} has shape {rows.shape}: give rows of {least} numbers.")
+        raise ProblemError(f"{name} must be rows of {size} numbers.") from None
+    if rows.ndim != 2 or not len(rows) or not size <= rows.shape[1] <= max(size, max_size):
+        raise ProblemError(f"{name} has shape {rows.shape}: give rows of {size} numbers.")
     if not np.isfinite(rows).all():
         raise ProblemError(f"{name} holds NaN or infinity: give finite numbers.")
     return rows
 
 
-def _normalized(name: str, given: ArrayLike | None, count: int) -> np.ndarray:
-    weights = np.ones(count) if given is None else _rows(name, given, count)[0]
+def _normalized(name: str, values: ArrayLike | None, count: int) -> np.ndarray:
+    weights = np.ones(count) if values is None else _rows(name, values, count)[0]
     if (weights < 0).any() or not weights.any():
         raise ProblemError(f"{name} must be 0 or more, and not all 0.")
     return weights / weights.sum()

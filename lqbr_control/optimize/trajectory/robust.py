@@ -27,8 +27,8 @@ class RobustOptimizer(TrajectoryOptimizer):
         robust: While this is false, `solve` takes the one model in `parameters`, which is the quick
             way to a first guess.
         max_rise: The fraction by which a solve's last iteration may raise the cost. The sweep's
-            gains are chosen to reject any disturbance, and the cost sees only these models from one
-            start, so it can favour gains that are stale or zero. A larger rise is refused.
+            gains are chosen to reject any disturbance. The cost sees only these models from one
+            start, so it can favour the stiffer gains of an earlier tuning. More is refused.
     """
 
     def __init__(self, plant: Plant, cost: Cost, horizon: int, count: int) -> None:
