@@ -1,4 +1,8 @@
-"""Optimal output feedback for linear plants, through Lyapunov equations."""
+"""LQBR, the linear (dynamics) quadratic (cost) bilinear (policy) regulator.
+
+It finds optimal output feedback u = -K y for linear plants, by Newton's method on Lyapunov
+equations. `design` is the interface, `restarts` the global search and `newton` one descent.
+"""
 
 from lqbr_control.linear.design import lqbr
 from lqbr_control.linear.following import ExplicitModel, ImplicitModel

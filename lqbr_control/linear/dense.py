@@ -14,7 +14,9 @@ from numba.extending import get_cython_function_address, intrinsic
 
 from lqbr_control.kernels.jit import compiled, compiled_allocating
 
-PLAIN, TRANSPOSED, UPPER = ord("N"), ord("T"), ord("U")
+PLAIN = ord("N")
+TRANSPOSED = ord("T")
+UPPER = ord("U")
 # Below this many multiplications, a plain loop ends before BLAS has packed its operands.
 TINY_PRODUCT = 100
 
@@ -53,53 +55,41 @@ def fortran(_context: Any, name: Any, arguments: Any) -> Any:
     return types.void(name, arguments), generate
 
 
-# Explicit signatures keep Numba from compiling one copy for each literal flag.
-_MATRIX = types.float64[:, ::1]
-
-
 @compiled
 def multiply(
     out: np.ndarray,
     keep: float,
     scale: float,
     a: np.ndarray,
-    flip_a: bool,
+    transpose_a: bool,
     b: np.ndarray,
-    flip_b: bool,
+    transpose_b: bool,
 ) -> None:
-    """out = keep out + scale a b, with a or b transposed where flipped. `keep` is 0 or 1."""
+    """out = keep out + scale a b, with a and b transposed if asked. `keep` is 0 or 1."""
     rows, columns = out.shape
-    depth = a.shape[0] if flip_a else a.shape[1]
+    depth = a.shape[0] if transpose_a else a.shape[1]
     if rows * columns * depth > TINY_PRODUCT:
         # Fortran sees every matrix transposed, so it forms b' a'.
-        op_a, op_b = TRANSPOSED if flip_a else PLAIN, TRANSPOSED if flip_b else PLAIN
+        op_a = TRANSPOSED if transpose_a else PLAIN
+        op_b = TRANSPOSED if transpose_b else PLAIN
         fortran(
             "dgemm",
-            (
-                op_b,
-                op_a,
-                columns,
-                rows,
-                depth,
-                scale,
-                b,
-                b.shape[1],
-                a,
-                a.shape[1],
-                keep,
-                out,
-                columns,
-            ),
-        )
+            (op_b, op_a, columns, rows, depth, scale, b, b.shape[1], a, a.shape[1],
+             keep, out, columns),
+        )  # fmt: skip
         return
     for i in range(rows):
         for j in range(columns):
             total = 0.0
             for k in range(depth):
-                total += (a[k, i] if flip_a else a[i, k]) * (b[j, k] if flip_b else b[k, j])
+                total += (a[k, i] if transpose_a else a[i, k]) * (
+                    b[j, k] if transpose_b else b[k, j]
+                )
             out[i, j] = scale * total + (out[i, j] if keep else 0.0)
 
 
+# An explicit signature keeps Numba from compiling one copy for each literal flag.
+_MATRIX = types.float64[:, ::1]
 multiply.compile((_MATRIX, types.float64, types.float64, *(_MATRIX, types.boolean) * 2))  # type: ignore[attr-defined]
 multiply.disable_compile()  # type: ignore[attr-defined]
 

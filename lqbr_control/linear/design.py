@@ -1,4 +1,4 @@
-"""LQBR: linear dynamics, quadratic cost, and a policy u = -K y that is bilinear in K and x."""
+"""The linear quadratic bilinear regulator: its policy u = -K C x is bilinear in K and x."""
 
 from numbers import Real
 from typing import Any
@@ -7,15 +7,16 @@ from numpy.typing import ArrayLike
 
 from lqbr_control.errors import ProblemError, whole_number
 from lqbr_control.linear import assembly, matrices, plants
-from lqbr_control.linear.conditions import require_charged_inputs
+from lqbr_control.linear.conditions import require_weighted_inputs
 from lqbr_control.linear.continuation import worst_growth
 from lqbr_control.linear.following import ExplicitModel, ImplicitModel
-from lqbr_control.linear.restarts import Effort, minimize
+from lqbr_control.linear.lyapunov import STABILITY_MARGIN
+from lqbr_control.linear.restarts import SearchOptions, minimize
 from lqbr_control.linear.result import LinearDesign, Solved
 from lqbr_control.linear.riccati import riccati_gain
 from lqbr_control.status import Status
 
-USUAL = Effort()
+DEFAULTS = SearchOptions()
 USAGE = (
     "Call lqbr(A, B, Q, R[, N]) or lqbr(plant, Q, R[, N]), where plant is a state-space object or "
     "a list of them, and give everything else by name, such as C=C."
@@ -41,9 +42,9 @@ def lqbr(
     follow: ImplicitModel | ExplicitModel | None = None,
     K0: ArrayLike | None = None,
     restarts: int | None = None,
-    seed: int = USUAL.seed,
-    tolerance: float = USUAL.tolerance,
-    max_iterations: int = USUAL.max_iterations,
+    seed: int = DEFAULTS.seed,
+    tolerance: float = DEFAULTS.tolerance,
+    max_iterations: int = DEFAULTS.max_iterations,
 ) -> LinearDesign:
     """Find the K of u = -K y that minimizes the expected sum or integral of x'Qx + 2 x'Nu + u'Ru.
 
@@ -58,14 +59,14 @@ def lqbr(
         X0: E[x0 x0'], the identity by default.
         W, V, S: E[ww'] of the process noise, E[vv'] and E[wv']; intensities in continuous time.
         mask: 1 for each free entry of K, and 0 for each that must be zero.
-        weights: Each model's share of the cost, equal by default.
+        weights: Each model's weight in the cost, equal by default.
         order: The number of states of a dynamic compensator.
         follow: A reference model, whose error is added to the cost.
         K0: A first gain, stabilizing or not.
         restarts: Random starts. By default none after a stabilizing K0, else up to 32.
         seed: Makes the random starts repeatable.
-        tolerance: The relative decrease that a Newton step must promise for descent to go on.
-        max_iterations: The most steps in one descent.
+        tolerance: The relative decrease that a Newton step must predict for descent to go on.
+        max_iterations: The maximum number of steps in one descent.
 
     Raises:
         ProblemError: The input is wrong, or no stabilizing gain was found.
@@ -75,7 +76,8 @@ def lqbr(
     discrete = bool(period)
     models = plants.stack_models(systems, C, discrete)
     decay = assembly.decay_rate(discount, discrete)
-    plant = assembly.assemble(models, weights, discrete, decay, costs, (X0, W, V, S))
+    covariances = assembly.Covariances(X0, W, V, S)
+    plant = assembly.assemble(models, weights, discrete, decay, costs, covariances)
     if follow is not None:
         if not isinstance(follow, ImplicitModel | ExplicitModel):
             raise ProblemError("follow must be an ImplicitModel or an ExplicitModel.")
@@ -84,26 +86,27 @@ def lqbr(
     if room < 0:
         raise ProblemError(f"The limit is {matrices.MAX_STATES} states. Reduce the model first.")
     order = whole_number("order", order, 0, room)
-    problem = loop = assembly.structured(plant, order, mask, V is not None)
+    problem = undiscounted = assembly.structured(plant, order, mask, V is not None)
     if not (discrete or matrices.is_definite(plant.R)):
-        require_charged_inputs(plant if order else loop)
+        require_weighted_inputs(plant if order else undiscounted)
     if decay:
-        plant, problem = plant.discounted(decay), loop.discounted(decay)
-    effort = _effort(restarts, seed, tolerance, max_iterations)
+        plant, problem = plant.discounted(decay), undiscounted.discounted(decay)
+    options = _search_options(restarts, seed, tolerance, max_iterations)
 
     if K0 is not None:
-        first = assembly.gain_matrix("K0", K0, loop)
-        best = minimize(problem, first, True, effort)
+        first = assembly.gain_matrix("K0", K0, undiscounted)
+        best = minimize(problem, first, options, trusted=True)
     else:
         is_lqg = order > 0 and mask is None and len(systems) == 1
-        best = minimize(problem, riccati_gain(plant, order), is_lqg, effort)
-    status = Status.UNSTABLE if decay and worst_growth(loop, best.K) > -1e-11 else best.status
-    best.K.setflags(write=False)  # the diagnostics are computed from it later
-    solved = Solved(plant, loop, models.sizes, best.solutions)
+        best = minimize(problem, riccati_gain(plant, order), options, trusted=is_lqg)
+    hides_growth = decay and worst_growth(undiscounted, best.K) > -STABILITY_MARGIN
+    status = Status.UNSTABLE if hides_growth else best.status
+    best.K.setflags(write=False)  # The diagnostics are computed from it later.
+    solved = Solved(plant, undiscounted, models.sizes, best.solutions)
     return LinearDesign(best.K, best.cost, status, best.iterations, period, solved)
 
 
-def _split_arguments(arguments: tuple, named: list) -> tuple[list, tuple]:
+def _split_arguments(arguments: tuple, named: list) -> tuple[list, assembly.CostWeights]:
     """The models and (Q, R, N), from either form of the call."""
     if arguments and plants.is_plant(arguments[0]):
         first, rest = arguments[0], arguments[1:]
@@ -116,15 +119,16 @@ def _split_arguments(arguments: tuple, named: list) -> tuple[list, tuple]:
         if index > 2 or named[index] is not None:
             raise ProblemError(USAGE)
         named[index] = value
-    if named[0] is None or named[1] is None:
+    costs = assembly.CostWeights(*named)
+    if costs.Q is None or costs.R is None:
         raise ProblemError(f"The weights Q and R are both needed. {USAGE}")
-    return systems, tuple(named)
+    return systems, costs
 
 
-def _effort(restarts: Any, seed: Any, tolerance: Any, max_iterations: Any) -> Effort:
+def _search_options(restarts: Any, seed: Any, tolerance: Any, max_iterations: Any) -> SearchOptions:
     if not (isinstance(tolerance, float | Real) and 0 <= float(tolerance) < 1):
         raise ProblemError(f"tolerance must be at least 0 and below 1: got {tolerance!r}.")
-    return Effort(
+    return SearchOptions(
         None if restarts is None else whole_number("restarts", restarts),
         whole_number("seed", seed),
         float(tolerance),

@@ -20,7 +20,7 @@ MAX_BYTES = 400 * MAX_STATES**2  # every matrix at the size limit, as text
 
 
 class ProblemFile(NamedTuple):
-    """`lqbr(file.A, file.B, **file.options)` solves it."""
+    """A design problem as read from a file. `lqbr(file.A, file.B, **file.options)` solves it."""
 
     A: np.ndarray
     B: np.ndarray
@@ -29,7 +29,7 @@ class ProblemFile(NamedTuple):
 
 
 def read_problem(path: Path) -> ProblemFile:
-    """Other keys than the problem's are ignored: a file is often a whole saved workspace."""
+    """Read a problem. Unknown keys are ignored, since a file is often a whole saved workspace."""
     entries = {key: value for key, value in _entries(path).items() if not _is_empty(value)}
     if missing := [key for key in REQUIRED if key not in entries]:
         found = ", ".join(key for key in entries if not key.startswith("__")) or "nothing"
@@ -49,9 +49,9 @@ def read_problem(path: Path) -> ProblemFile:
         period = options.pop("Ts")
         options.setdefault("dt", True if period == -1 else period)
     if "time" in entries:
-        time = (
-            "".join(np.ravel(np.asarray(entries["time"], dtype=object)).astype(str)).strip().lower()
-        )
+        # MATLAB and NumPy may store the word as an array of strings.
+        pieces = np.ravel(np.asarray(entries["time"], dtype=object)).astype(str)
+        time = "".join(pieces).strip().lower()
         if time not in ("continuous", "discrete"):
             raise ProblemError(
                 f'{path}: time must be "continuous" or "discrete": got {time[:40]!r}.'
@@ -107,7 +107,9 @@ def _read_mat(path: Path) -> dict[str, Any]:
     except NotImplementedError:
         raise ValueError("version 7.3 is HDF5; in MATLAB, save it again with -v7") from None
     structs = [value for value in entries.values() if isinstance(value, dict) and "A" in value]
-    return entries | structs[0] if len(structs) == 1 and "A" not in entries else entries
+    if len(structs) == 1 and "A" not in entries:
+        return entries | structs[0]
+    return entries
 
 
 def _read_npz(path: Path) -> dict[str, Any]:

@@ -7,20 +7,23 @@ from numpy.typing import ArrayLike
 
 from lqbr_control.errors import ProblemError
 from lqbr_control.linear import matrices
-from lqbr_control.linear.problem import Problem
+from lqbr_control.linear.problem import LinearProblem
 
 PER_OUTPUT = "a row and a column for each row of H"
 
 
 @dataclass(frozen=True)
 class ImplicitModel:
-    """Ask z = H x to obey z+ or dz/dt = A z, by charging e' weight e for the equation's error e."""
+    """The dynamics z+ or dz/dt = A z that the outputs z = H x should obey.
+
+    The cost gains e' weight e, where e is the error of that equation.
+    """
 
     A: ArrayLike
     H: ArrayLike
     weight: ArrayLike = 1.0
 
-    def apply(self, problem: Problem, states: int) -> Problem:
+    def apply(self, problem: LinearProblem, states: int) -> LinearProblem:
         if len(problem.weights) > 1:
             raise ProblemError(
                 "An ImplicitModel derives its cost from one plant. With several models, follow an "
@@ -39,10 +42,11 @@ class ImplicitModel:
 
 @dataclass(frozen=True)
 class ExplicitModel:
-    """Run a reference r+ or dr/dt = A r beside the plant, and charge e' weight e for e = H x - C r.
+    """A reference system r+ or dr/dt = A r, which runs beside the plant for H x to follow.
 
-    The reference starts with covariance X0. If it is `measured`, K gains a column for each of its
-    states: the feedforward. It must be stable, or else the cost discounted.
+    The cost gains e' weight e, where e = H x - C r. The reference starts with covariance X0. If it
+    is `measured`, K gains a feedforward column for each of its states. It must be stable, or else
+    the cost must be discounted.
     """
 
     A: ArrayLike
@@ -52,10 +56,11 @@ class ExplicitModel:
     X0: ArrayLike = 1.0
     measured: bool = True
 
-    def apply(self, problem: Problem, states: int) -> Problem:
+    def apply(self, problem: LinearProblem, states: int) -> LinearProblem:
         H = _followed(self.H, problem, states)
         C = matrices.matrix("follow.C", self.C, len(H), None, "a row for each row of H")
-        size, per_state = C.shape[1], "a row and a column for each column of follow.C"
+        size = C.shape[1]
+        per_state = "a row and a column for each column of follow.C"
         dynamics = matrices.matrix("follow.A", self.A, size, size, per_state)
         weight = matrices.weight("follow.weight", self.weight, len(H), PER_OUTPUT)
         problem = problem.extended(dynamics, driven=False, measured=self.measured)
@@ -64,7 +69,7 @@ class ExplicitModel:
         return problem._replace(Q=problem.Q + error.T @ weight @ error)
 
 
-def _followed(H: ArrayLike, problem: Problem, states: int) -> np.ndarray:
+def _followed(H: ArrayLike, problem: LinearProblem, states: int) -> np.ndarray:
     """H over every state, from H over the first model's."""
     H = matrices.matrix("follow.H", H, None, states, "a column for each state")
     return np.pad(H, ((0, 0), (0, len(problem.Q) - states)))

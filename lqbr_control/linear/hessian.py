@@ -3,8 +3,9 @@
     dP = ADJOINT(E'DC + C'D'E),    dX = FORWARD(BDZ' + ZD'B')
     Hessian[D] = 2 (T[D] - B' dP Z - E dX C')
 
-Both responses have one form, and stay in Schur coordinates: a side's `ports` are the stacked rows
-that make its right side ([E; C] or [B'; Z']) and those that read its solution (the other pair).
+D is a change of the gain, and the responses dP and dX are the changes that it makes in P and X.
+Both have one form, and stay in Schur coordinates. For each, `ports` holds two stacks of rows. The
+SOURCE makes its right side ([E; C] or [B'; Z']), and the PROBE reads its solution (the others).
 """
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from lqbr_control.kernels.jit import compiled, compiled_allocating
 from lqbr_control.linear.dense import assign, multiply
 from lqbr_control.linear.lyapunov import ADJOINT, substitute
-from lqbr_control.linear.objective import Expansion
+from lqbr_control.linear.objective import PROBE, SOURCE, GainExpansion
 
 
 @compiled
@@ -32,43 +33,56 @@ def _subtract_response(
 
 
 @compiled_allocating
-def hessian_product(at: Expansion, D: np.ndarray, responses: bool, out: np.ndarray) -> None:
-    """out = Hessian[D], unmasked, at two solves a model; only 2 T[D] without `responses`."""
-    (m, p), n = D.shape, at.L.shape[2]
+def hessian_product(
+    expansion: GainExpansion, D: np.ndarray, responses: bool, out: np.ndarray
+) -> None:
+    """out = Hessian[D], unmasked, at two solves per model. Without `responses`, only 2 T[D]."""
+    m, p = D.shape
+    n = expansion.L.shape[2]
     Y, thin, half = np.empty((n, n)), np.empty((m, n)), np.empty((m, p))
     assign(out, 0.0, D)
-    for term in range(at.left.shape[0]):
-        multiply(half, 0.0, 2.0, at.left[term], False, D, False)
-        multiply(out, 1.0, 1.0, half, False, at.right[term], False)
-    for model in range(at.L.shape[0] if responses else 0):
+    for term in range(expansion.left.shape[0]):
+        multiply(half, 0.0, 2.0, expansion.left[term], False, D, False)
+        multiply(out, 1.0, 1.0, half, False, expansion.right[term], False)
+    if not responses:
+        return
+    for model in range(expansion.L.shape[0]):
         for side in range(2):
-            source, probe = at.ports[model, side, 0], at.ports[model, side, 1]
+            source = expansion.ports[model, side, SOURCE]
+            probe = expansion.ports[model, side, PROBE]
             multiply(thin, 0.0, 1.0, D, False, source[m:], False)
             multiply(Y, 0.0, 1.0, source[:m], True, thin, False)
-            _subtract_response(out, at.weights[model], at.L[model, side], probe, Y, thin)
+            _subtract_response(
+                out, expansion.weights[model], expansion.L[model, side], probe, Y, thin
+            )
 
 
 @compiled_allocating
-def dense_hessian(at: Expansion, free: np.ndarray, out: np.ndarray) -> None:
+def dense_hessian(expansion: GainExpansion, free: np.ndarray, out: np.ndarray) -> None:
     """Fill `out` with the Hessian in the gains whose (row, column) are the rows of `free`.
 
-    The two responses are each other's transposes, so one solve a gain and model is enough.
+    The two responses are each other's transposes, so one solve per gain and model is enough.
     """
-    (m, p), n, count = at.gradient.shape, at.L.shape[2], free.shape[0]
+    m, p = expansion.gradient.shape
+    n = expansion.L.shape[2]
+    count = free.shape[0]
     Y, thin, response = np.empty((n, n)), np.empty((m, n)), np.empty((m, p))
     for a in range(count):
         i, j = free[a, 0], free[a, 1]
-        assign(response, 0.0, at.gradient)
-        for model in range(at.L.shape[0]):
-            source, probe = at.ports[model, ADJOINT, 0], at.ports[model, ADJOINT, 1]
+        assign(response, 0.0, expansion.gradient)
+        for model in range(expansion.L.shape[0]):
+            source = expansion.ports[model, ADJOINT, SOURCE]
+            probe = expansion.ports[model, ADJOINT, PROBE]
             for row in range(n):
                 for column in range(n):
                     Y[row, column] = source[i, row] * source[m + j, column]
-            _subtract_response(response, at.weights[model], at.L[model, ADJOINT], probe, Y, thin)
+            _subtract_response(
+                response, expansion.weights[model], expansion.L[model, ADJOINT], probe, Y, thin
+            )
         for b in range(count):
             total = response[free[b, 0], free[b, 1]]
-            for term in range(at.left.shape[0]):
-                total += at.left[term, i, free[b, 0]] * at.right[term, j, free[b, 1]]
+            for term in range(expansion.left.shape[0]):
+                total += expansion.left[term, i, free[b, 0]] * expansion.right[term, j, free[b, 1]]
             out[a, b] = total
     for a in range(count):
         for b in range(a + 1):

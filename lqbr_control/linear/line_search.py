@@ -1,8 +1,8 @@
 """A line search that needs no new Schur form.
 
-Along a step D the cost is rational in the length t: J(K + tD) = J + t slope + t^2 h(t), with a pole
-where the loop loses stability. A parabola fits that badly, a Pade approximant of h well, and each
-Taylor term of h takes one back substitution. As in objective.py, and with X(t) = sum X_k t^k:
+Along a step D the cost is rational in the length t: J(K + tD) = J + t J' + t^2 h(t), with a pole
+where the loop loses stability. A parabola fits that badly, but a Pade approximant of h fits well.
+Each Taylor term of h takes one back substitution. As in objective.py, with X(t) = sum X_k t^k:
 
     h_k = 2 <D, E X_{k+1} C'> + <D, left D C X_k C'>,    or <D, T[D]> for the second term at k = 0
     X_{k+1} = FORWARD(-B D Z_k' - Z_k D'B' + B D Y_{k-1} D'B')
@@ -18,34 +18,40 @@ import numpy as np
 from lqbr_control.kernels.jit import compiled, compiled_allocating
 from lqbr_control.linear.dense import assign, inner, multiply
 from lqbr_control.linear.lyapunov import FORWARD, substitute
-from lqbr_control.linear.objective import Expansion
+from lqbr_control.linear.objective import PROBE, SOURCE, GainExpansion
 
 TERMS = 6
-SHORTEST, LONGEST, SPACING = 2.0**-6, 2.0**8, 2.0**0.25  # the lengths tried; 1 is among them
+# The lengths that are tried form a geometric series, which includes 1.
+SHORTEST = 2.0**-6
+LONGEST = 2.0**8
+SPACING = 2.0**0.25
 
 
 @compiled_allocating
-def taylor_terms(at: Expansion, model: int, discrete: bool, D: np.ndarray, h: np.ndarray) -> None:
+def taylor_terms(
+    expansion: GainExpansion, model: int, discrete: bool, D: np.ndarray, h: np.ndarray
+) -> None:
     """Fill `h` with one model's weighted terms."""
-    (m, p), n = D.shape, at.L.shape[2]
-    L, source, probe = (
-        at.L[model, FORWARD],
-        at.ports[model, FORWARD, 0],
-        at.ports[model, FORWARD, 1],
-    )
+    m, p = D.shape
+    n = expansion.L.shape[2]
+    L = expansion.L[model, FORWARD]
+    source = expansion.ports[model, FORWARD, SOURCE]
+    probe = expansion.ports[model, FORWARD, PROBE]
+    # The temporaries are cut from few arrays, since allocating would outlast a small design.
     rows, squares = np.empty((4, p, n)), np.empty((3, p, p))
-    DB, DE, Zt, CX, C = rows[0], rows[1], rows[2], rows[3], probe[m:]
+    DB, DE, Zt, CX = rows[0], rows[1], rows[2], rows[3]
+    C = probe[m:]
     curvature, Y, CXC = squares[0], squares[1], squares[2]
     X, weighted = np.empty((n, n)), np.empty((m, p))
     multiply(DB, 0.0, 1.0, D, True, source[:m], False)
-    multiply(DE, 0.0, 2.0 * at.weights[model], D, True, probe[:m], False)
+    multiply(DE, 0.0, 2.0 * expansion.weights[model], D, True, probe[:m], False)
     assign(Zt, 1.0, source[m:])
     carried = 0.0
     for term in range(2 * model + 1, 2 * model - 1, -1):
-        multiply(weighted, 0.0, 1.0, at.left[term], False, D, False)
+        multiply(weighted, 0.0, 1.0, expansion.left[term], False, D, False)
         multiply(curvature, 0.0, 1.0, D, True, weighted, False)
-        carried += inner(curvature, at.right[term])
-    assign(Y, 1.0, at.right[2 * model if discrete else 2 * model + 1])
+        carried += inner(curvature, expansion.right[term])
+    assign(Y, 1.0, expansion.right[2 * model if discrete else 2 * model + 1])
     for k in range(h.shape[0]):
         if k == 1 or (discrete and k > 1):
             multiply(Zt, 1.0, -0.5, Y, False, DB, False)
@@ -66,7 +72,8 @@ def _to_fraction(series: np.ndarray, divisor: np.ndarray, a: np.ndarray) -> None
     """Fill `a` so that the series is a0 / (1 + a1 t / (1 + a2 t / ...)), by Viskovatov's method."""
     count = a.shape[0]
     for k in range(count):
-        a[k], divisor[k] = 0.0, 1.0 if k == 0 else 0.0
+        a[k] = 0.0
+        divisor[k] = 1.0 if k == 0 else 0.0
     for k in range(count):
         # A fraction of lower order has matched every term.
         if series[0] == 0.0 or (k > 1 and abs(series[0]) < 1e-9 * abs(a[1])):
@@ -78,35 +85,40 @@ def _to_fraction(series: np.ndarray, divisor: np.ndarray, a: np.ndarray) -> None
 
 
 @compiled
-def _change(fractions: np.ndarray, slope: float, t: float) -> float:
+def _change(fractions: np.ndarray, derivative: float, t: float) -> float:
     """The estimate of J(K + tD) - J, or infinity past a pole."""
-    total = slope * t
+    total = derivative * t
     for model in range(fractions.shape[0]):
-        above, below = 1.0, 1.0
+        denominator, numerator = 1.0, 1.0
         for k in range(fractions.shape[1] - 1, 0, -1):
-            above, below = above + fractions[model, k] * t * below, above
-        if not above > 0.0:
+            denominator, numerator = denominator + fractions[model, k] * t * numerator, denominator
+        if not denominator > 0.0:
             return math.inf
-        total += t * t * fractions[model, 0] * below / above
+        total += t * t * fractions[model, 0] * numerator / denominator
     return total
 
 
 @compiled_allocating
-def step_length(at: Expansion, discrete: bool, D: np.ndarray, cost: float, longest: float) -> float:
+def step_length(
+    expansion: GainExpansion, discrete: bool, D: np.ndarray, cost: float, longest: float
+) -> float:
     """The first minimum of the estimated cost along D, up to `longest`."""
-    fractions, spare = np.empty((at.L.shape[0], TERMS)), np.empty((2, TERMS))
-    for model in range(at.L.shape[0]):
-        taylor_terms(at, model, discrete, D, spare[0])
+    fractions, spare = np.empty((expansion.L.shape[0], TERMS)), np.empty((2, TERMS))
+    for model in range(expansion.L.shape[0]):
+        taylor_terms(expansion, model, discrete, D, spare[0])
         _to_fraction(spare[0], spare[1], fractions[model])
-    slope = inner(at.gradient, D)
-    t, before, best = SHORTEST, 0.0, _change(fractions, slope, SHORTEST)
+    derivative = inner(expansion.gradient, D)
+    # The changes in cost at t / SPACING, t and t * SPACING are `before`, `best` and `after`.
+    t = SHORTEST
+    before, best = 0.0, _change(fractions, derivative, t)
     while t * SPACING < longest * 1.001:
-        after = _change(fractions, slope, t * SPACING)
+        after = _change(fractions, derivative, t * SPACING)
         if not -cost < after < math.inf:
             return t / SPACING
-        if after >= best:  # the vertex of the parabola through the last three points
+        if after >= best:  # Take the vertex of the parabola through the three points.
             low, high = t - t / SPACING, t * SPACING - t
             fall, rise = max(before - best, 0.0) * high, (after - best) * low
             return t + 0.5 * (fall * high - rise * low) / (fall + rise) if fall > 0.0 else t
-        t, before, best = t * SPACING, best, after
+        t *= SPACING
+        before, best = best, after
     return t

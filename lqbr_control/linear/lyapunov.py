@@ -15,8 +15,12 @@ import numpy as np
 from lqbr_control.kernels.jit import compiled, compiled_allocating
 from lqbr_control.linear.dense import assign, fortran, multiply
 
-FORWARD, ADJOINT = 0, 1
-SCALE_ONLY, WITH_VECTORS, UNSORTED = ord("S"), ord("V"), ord("N")
+FORWARD = 0
+ADJOINT = 1
+SCALE_ONLY = ord("S")
+WITH_VECTORS = ord("V")
+UNSORTED = ord("N")
+WORK_ROWS = 64  # dgees gets this much workspace per state, which lets it work in blocks
 # A pole this near the boundary, relative to the fastest pole, cannot be told from one on it.
 STABILITY_MARGIN = 1e-11
 
@@ -25,10 +29,10 @@ STABILITY_MARGIN = 1e-11
 def factorize(
     loop: np.ndarray, discrete: bool, L: np.ndarray, into: np.ndarray, back: np.ndarray
 ) -> bool:
-    """Fill L, into and back, each (2, n, n), and return whether `loop` is stable. Destroys it."""
+    """Fill L, into and back, each (2, n, n), and say if `loop` is stable. It is overwritten."""
     n = loop.shape[0]
     T, vectors = L[FORWARD], back[FORWARD]
-    spare, integers = np.empty((67, n)), np.empty((3, n), np.int32)
+    spare, integers = np.empty((3 + WORK_ROWS, n)), np.empty((3, n), np.int32)
     scale, real, imaginary, work = spare[0], spare[1], spare[2], spare[3:]
     info, unused, pivots = integers[0], integers[1], integers[2]
     for i in range(n):
@@ -51,7 +55,8 @@ def factorize(
         (WITH_VECTORS, UNSORTED, unused, n, T, n, unused, real, imaginary, vectors, n,
          work, work.size, pivots, info),
     )  # fmt: skip
-    abscissa, fastest = -math.inf, 1.0 if discrete else 0.0
+    abscissa = -math.inf
+    fastest = 1.0 if discrete else 0.0
     for i in range(n):
         abscissa = max(abscissa, real[i])
         fastest = max(fastest, abs(real[i]) + abs(imaginary[i]))
@@ -79,7 +84,8 @@ def factorize(
 def substitute(L: np.ndarray, Y: np.ndarray) -> None:
     """Overwrite Y, which holds M, with the solution of L Y + Y L' + M + M' = 0.
 
-    Blocks of rows (i, I) and columns (j, J) are solved in turn; a real pole's has I = i.
+    This is the back substitution of Bartels and Stewart. It solves in turn for each block of rows
+    i to I and columns j to J. A complex pair of poles has I = i + 1, and a real pole has I = i.
     """
     n = L.shape[0]
     i = 0

@@ -1,4 +1,4 @@
-"""Checked copies of the user's matrices. NumPy's scans would outlast a small design."""
+"""Checked copies of the user's matrices. The checks are compiled, to keep a small design quick."""
 
 import math
 from typing import Any
@@ -9,10 +9,14 @@ from lqbr_control.errors import ProblemError
 from lqbr_control.kernels.jit import compiled, compiled_allocating
 from lqbr_control.linear.dense import cholesky
 
-# Asymmetry and negative eigenvalues are forgiven up to these shares of the diagonal entries
-# concerned and of the largest one: enough for a weight computed as C'C in other coordinates.
-OWN_ROUNDING, SHARED_ROUNDING = 1e-8, 1e-13
-SOUND, ASYMMETRIC, INDEFINITE = 0, 1, 2
+# Asymmetry and negative eigenvalues are forgiven up to the sum of these two, which is enough for a
+# weight that was computed as C'C in other coordinates.
+ENTRY_ROUNDING = 1e-8  # of the diagonal entries concerned
+MATRIX_ROUNDING = 1e-13  # of the largest diagonal entry
+# What `_symmetrize` finds.
+SOUND = 0
+ASYMMETRIC = 1
+INDEFINITE = 2
 MAX_STATES = 500
 
 
@@ -43,15 +47,15 @@ def matrix(
 ) -> np.ndarray:
     """A finite matrix of this shape, where None is any size. A flat list is one row or column."""
     array = numbers(name, value)
-    given = array.shape
+    original_shape = array.shape
     if array.ndim < 2:
         as_row = rows == 1 or (rows is None and columns != 1)
         array = array.reshape((1, -1) if as_row else (-1, 1))
     shape = array.shape
     if shape != (rows or shape[0], columns or shape[1]) or array.size == 0:
         raise ProblemError(
-            f"{name} has shape {given}, but must be ({rows or 'any'}, {columns or 'any'}): "
-            f"{meaning}."
+            f"{name} has shape {original_shape}, "
+            f"but must be ({rows or 'any'}, {columns or 'any'}): {meaning}."
         )
     if not _all_finite(array):
         i, j = np.argwhere(~np.isfinite(array))[0]
@@ -123,14 +127,15 @@ def _all_finite(array: np.ndarray) -> bool:
 @compiled_allocating
 def _symmetrize(array: np.ndarray) -> int:
     """Remove rounding's asymmetry in place, and return the fault, if any."""
-    size, floor = array.shape[0], 1e-300
+    size = array.shape[0]
+    floor = 1e-300
     for i in range(size):
-        floor = max(floor, SHARED_ROUNDING * array[i, i])
+        floor = max(floor, MATRIX_ROUNDING * array[i, i])
     lifted = np.empty((size, size))
     for i in range(size):
-        lifted[i, i] = array[i, i] * (1.0 + OWN_ROUNDING) + floor
+        lifted[i, i] = array[i, i] * (1.0 + ENTRY_ROUNDING) + floor
         for j in range(i):
-            slack = OWN_ROUNDING * math.sqrt(abs(array[i, i] * array[j, j])) + floor
+            slack = ENTRY_ROUNDING * math.sqrt(abs(array[i, i] * array[j, j])) + floor
             if abs(array[i, j] - array[j, i]) > slack:
                 return ASYMMETRIC
             lifted[i, j] = array[i, j] = array[j, i] = 0.5 * (array[i, j] + array[j, i])
@@ -145,5 +150,5 @@ def is_definite(array: np.ndarray) -> bool:
     for i in range(size):
         for j in range(i):
             lowered[i, j] = array[i, j]
-        lowered[i, i] = array[i, i] * (1.0 - SHARED_ROUNDING)
+        lowered[i, i] = array[i, i] * (1.0 - MATRIX_ROUNDING)
     return cholesky(lowered)

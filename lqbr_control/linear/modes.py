@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-# A pole this near the stability boundary, relative to the norm of A, cannot be told from one on it.
-STABILITY_MARGIN = 1e-11
+from lqbr_control.linear.lyapunov import STABILITY_MARGIN
+
 # A row of A that is smaller than this fraction of A's norm may be rounding, and is not magnified.
 MIN_ROW_NORM = 1e-6
 
 
-class Mode(NamedTuple):
+class Eigenmode(NamedTuple):
     """A pole and its eigenvector. It prints as "mode at 0.5 +/- 2j (mostly state 3)"."""
 
     pole: complex
@@ -33,7 +33,7 @@ def growth_rates(poles: np.ndarray, discrete: bool) -> np.ndarray:
 
 def hidden_mode(
     A: np.ndarray, C: np.ndarray, discrete: bool = False, tolerance: float = 1e-8
-) -> Mode | None:
+) -> Eigenmode | None:
     """A mode of A that is not stable and that y = C x does not show, or None if there is none.
 
     A mode is hidden if [A - pole I; C] is within `tolerance` of losing rank. For a mode that the
@@ -45,14 +45,13 @@ def hidden_mode(
     """
     balanced, (state_scale, _) = linalg.matrix_balance(A, permute=False, separate=True)
     poles = np.linalg.eigvals(balanced)
-    not_stable = growth_rates(poles, discrete) > -STABILITY_MARGIN * (
-        np.linalg.norm(balanced, 1) or 1.0
-    )
+    margin = STABILITY_MARGIN * (np.linalg.norm(balanced, 1) or 1.0)
+    not_stable = growth_rates(poles, discrete) > -margin
     for pole in np.unique(poles[not_stable & (poles.imag >= 0)]):
         if _null_direction(balanced, C * state_scale, pole, tolerance) is None:
             continue
         if (shape := _null_direction(A, C, pole, tolerance)) is not None:
-            return Mode(complex(pole), shape)
+            return Eigenmode(complex(pole), shape)
     return None
 
 

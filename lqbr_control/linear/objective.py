@@ -22,10 +22,14 @@ from lqbr_control.kernels.jit import compiled_allocating
 from lqbr_control.linear import lyapunov
 from lqbr_control.linear.dense import add, assign, inner, multiply
 from lqbr_control.linear.lyapunov import ADJOINT, FORWARD
-from lqbr_control.linear.problem import Problem
+from lqbr_control.linear.problem import LinearProblem
+
+# The two stacks of rows in each side's `ports`, which hessian.py describes.
+SOURCE = 0
+PROBE = 1
 
 
-class Expansion(NamedTuple):
+class GainExpansion(NamedTuple):
     """The cost's expansion about one gain. An axis of 2 after the models' is FORWARD, ADJOINT."""
 
     weights: np.ndarray  # (models,)
@@ -38,9 +42,10 @@ class Expansion(NamedTuple):
 
 
 @compiled_allocating
-def new_expansion(problem: Problem) -> Expansion:
-    (models, n, m), p = problem.B.shape, problem.C.shape[1]
-    return Expansion(
+def new_expansion(problem: LinearProblem) -> GainExpansion:
+    models, n, m = problem.B.shape
+    p = problem.C.shape[1]
+    return GainExpansion(
         problem.weights,
         np.empty((m, p)),
         np.empty((models, 2, n, n)),
@@ -52,20 +57,27 @@ def new_expansion(problem: Problem) -> Expansion:
 
 
 @compiled_allocating
-def expand(problem: Problem, K: np.ndarray, out: Expansion) -> float:
+def expand(problem: LinearProblem, K: np.ndarray, out: GainExpansion) -> float:
     """Fill `out` and return the weighted cost, or infinity if any model's loop is unstable."""
     R, V, discrete = problem.R, problem.V, problem.discrete
-    (m, p), n = K.shape, problem.Q.shape[0]
+    m, p = K.shape
+    n = problem.Q.shape[0]
+    # The temporaries are cut from few arrays, since allocating would outlast a small design.
     squares, rows = np.empty((7, n, n)), np.empty((4, m + p, n))
-    loop, work, Wc, into, back = squares[0], squares[1], squares[2], squares[3:5], squares[5:]
-    BZ, EC, F, CX, BP, KB = rows[0], rows[1], rows[2, :m], rows[2, m:], rows[3, :m], rows[3, m:]
+    loop, work, Wc = squares[0], squares[1], squares[2]
+    into, back = squares[3:5], squares[5:]
+    BZ, EC = rows[0], rows[1]  # [B'; Z'] and [E; C]
     Bt, Zt, E = BZ[:m], BZ[m:], EC[:m]
+    F, CX = rows[2, :m], rows[2, m:]
+    BP, KB = rows[3, :m], rows[3, m:]  # B'P and K'B'
     KV = np.empty((m, p))
     multiply(KV, 0.0, 1.0, K, False, V, False)
     assign(out.gradient, 0.0, K)
     cost = 0.0
     for model in range(problem.weights.shape[0]):
-        weight, B, C, L = problem.weights[model], problem.B[model], problem.C[model], out.L[model]
+        weight = problem.weights[model]
+        B, C = problem.B[model], problem.C[model]
+        L = out.L[model]
         X, P = out.solutions[model, FORWARD], out.solutions[model, ADJOINT]
         multiply(F, 0.0, 1.0, K, False, C, False)
         assign(loop, 1.0, problem.A[model])
@@ -74,6 +86,7 @@ def expand(problem: Problem, K: np.ndarray, out: Expansion) -> float:
         if not lyapunov.factorize(work, discrete, L, into, back):
             return math.inf
 
+        # Form the right sides of both Lyapunov equations, and solve them.
         for k in range(n):
             for i in range(m):
                 Bt[i, k], E[i, k] = B[k, i], -problem.N[k, i]
@@ -93,6 +106,7 @@ def expand(problem: Problem, K: np.ndarray, out: Expansion) -> float:
             lyapunov.solve(L[side], into[side], back[side], out.solutions[model, side], work)
         cost += weight * inner(P, Wc)
 
+        # Complete E and Z, and form the gradient and the factors of T.
         left, right = out.left[2 * model : 2 * model + 2], out.right[2 * model : 2 * model + 2]
         multiply(BP, 0.0, 1.0, Bt, False, P, False)
         multiply(CX, 0.0, 1.0, C, False, X, False)
@@ -113,8 +127,8 @@ def expand(problem: Problem, K: np.ndarray, out: Expansion) -> float:
         multiply(out.gradient, 1.0, 2.0 * weight, E, False, CX, True)
         for side in range(2):
             source, probe = (BZ, EC) if side == FORWARD else (EC, BZ)
-            multiply(out.ports[model, side, 0], 0.0, 1.0, source, False, into[side], True)
-            multiply(out.ports[model, side, 1], 0.0, 1.0, probe, False, back[side], True)
+            multiply(out.ports[model, side, SOURCE], 0.0, 1.0, source, False, into[side], True)
+            multiply(out.ports[model, side, PROBE], 0.0, 1.0, probe, False, back[side], True)
 
     if discrete:
         RKV = np.empty((m, p))

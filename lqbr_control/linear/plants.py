@@ -18,15 +18,15 @@ MAX_MODEL_ENTRIES = 5_000_000  # models x states^2; the solver holds about 100 b
 
 @dataclass(frozen=True)
 class LinearModel:
-    """x+ or dx/dt = A x + B u, y = C x. Without C, the outputs are the first model's states."""
+    """A linear plant, x+ or dx/dt = A x + B u and y = C x. Without C, y is model 0's state."""
 
     A: ArrayLike
     B: ArrayLike
     C: ArrayLike | None = None
 
 
-class Models(NamedTuple):
-    """Stacked matrices. A model with fewer states than the largest is padded with idle ones."""
+class StackedModels(NamedTuple):
+    """Every model's matrices in one stack. Smaller models are padded with states that decay."""
 
     A: np.ndarray
     B: np.ndarray
@@ -41,23 +41,23 @@ def is_plant(value: Any) -> bool:
     return hasattr(value, "B")
 
 
-def stack_models(plants: Sequence[Any], C: Any, discrete: bool) -> Models:
+def stack_models(plants: Sequence[Any], C: Any, discrete: bool) -> StackedModels:
     """`C`, if given, replaces every model's own and reads the first model's states."""
     read: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+    m = p = None  # The first model sets the numbers of inputs and outputs.
     for index, plant in enumerate(plants):
         label = f"Model {index}'s " if len(plants) > 1 else ""
         if not hasattr(plant, "B"):
             raise ProblemError(f"Model {index} must be a LinearModel or a state-space object.")
         A = matrix(label + "A", plant.A, None, None, "square, with a row for each state")
         n = len(A)
-        shared, m, p = (
-            (len(read[0][0]), read[0][1].shape[1], len(read[0][2])) if read else (n, None, None)
-        )
+        if index == 0:
+            common = n
         if A.shape[1] != n:
             raise ProblemError(f"{label}A has shape {A.shape}, but must be square.")
-        if n < shared:
+        if n < common:
             raise ProblemError(
-                f"Model {index} has {n} states and model 0 has {shared}. Put the smallest model "
+                f"Model {index} has {n} states and model 0 has {common}. Put the smallest model "
                 "first: the others start with its states and may add their own."
             )
         B = matrix(label + "B", plant.B, n, m, "a row for each state, a column for each input")
@@ -70,10 +70,11 @@ def stack_models(plants: Sequence[Any], C: Any, discrete: bool) -> Models:
                 )
             sensors = matrix(label + "C", plant.C, p, n, meaning)
         else:
-            sensors = matrix("C", identity(shared) if C is None else C, p, shared, meaning)
+            sensors = matrix("C", identity(common) if C is None else C, p, common, meaning)
         read.append((A, B, sensors))
+        m, p = B.shape[1], len(sensors)
     if len(read) == 1:
-        return Models(A[None], B[None], sensors[None], (n,))
+        return StackedModels(A[None], B[None], sensors[None], (n,))
 
     sizes = tuple(len(A) for A, _, _ in read)
     count, n = len(read), max(sizes)
@@ -86,25 +87,26 @@ def stack_models(plants: Sequence[Any], C: Any, discrete: bool) -> Models:
     for index, matrices in enumerate(read):
         for target, source in zip(stacked, matrices, strict=True):
             target[index, : source.shape[0], : source.shape[1]] = source
-    return Models(*stacked, sizes)
+    return StackedModels(*stacked, sizes)
 
 
 def model_weights(weights: Any, count: int) -> np.ndarray:
+    """The weights scaled to sum to 1, or equal ones."""
     if weights is None:
         return np.array([1.0 / count] * count)
-    shares = numbers("weights", weights).ravel()
-    if len(shares) != count or not np.all((shares > 0) & np.isfinite(shares)):
+    values = numbers("weights", weights).ravel()
+    if len(values) != count or not np.all((values > 0) & np.isfinite(values)):
         raise ProblemError(f"weights must be {count} positive numbers, one for each model.")
-    return shares / shares.sum()
+    return values / values.sum()
 
 
 def sample_time(plants: Sequence[Any], dt: Any, discrete: bool | None) -> float | bool:
-    """python-control's convention: 0 for continuous time, True for an unknown period."""
+    """The period [s]. As in python-control, 0 is continuous time and True an unknown period."""
     claims = [] if dt is None else [dt]
     for plant in plants:
-        own = getattr(plant, "dt", None)
-        if own is not None:
-            claims.append(own)
+        plant_dt = getattr(plant, "dt", None)
+        if plant_dt is not None:
+            claims.append(plant_dt)
         elif "scipy.signal" in sys.modules and isinstance(plant, sys.modules["scipy.signal"].lti):
             claims.append(0)  # None means continuous to SciPy, and undecided to python-control
     for claim in claims:

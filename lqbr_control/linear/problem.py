@@ -12,8 +12,8 @@ import numpy as np
 from lqbr_control.linear.modes import growth_rates
 
 
-class Problem(NamedTuple):
-    """C-ordered float64 arrays for n states, m inputs and p outputs."""
+class LinearProblem(NamedTuple):
+    """A design problem as C-ordered float64 arrays, for n states, m inputs and p outputs."""
 
     A: np.ndarray  # (models, n, n)
     B: np.ndarray  # (models, n, m)
@@ -36,21 +36,23 @@ class Problem(NamedTuple):
         """Each pole's exponential rate, per step or per second: negative if it is stable."""
         return growth_rates(poles, self.discrete)
 
-    def discounted(self, rate: float) -> "Problem":
+    def discounted(self, rate: float) -> "LinearProblem":
         """The problem in which every pole's growth is less by `rate`."""
         if self.discrete:
             return self._replace(A=self.A * np.exp(-rate), B=self.B * np.exp(-rate))
         return self._replace(A=self.A - rate * np.eye(len(self.Q)))
 
-    def extended(self, dynamics: np.ndarray, driven: bool, measured: bool) -> "Problem":
-        """Append uncharged, noiseless states, each with a new input or output if asked."""
+    def extended(self, dynamics: np.ndarray, driven: bool, measured: bool) -> "LinearProblem":
+        """Append states with no weight or noise, each with a new input or output if asked."""
         k = len(dynamics)
-        inputs, outputs = k * driven, k * measured
+        inputs = k if driven else 0
+        outputs = k if measured else 0
 
         def grow(array: np.ndarray, corner: np.ndarray) -> np.ndarray:
             *models, rows, columns = array.shape
             grown = np.zeros((*models, rows + corner.shape[0], columns + corner.shape[1]))
-            grown[..., :rows, :columns], grown[..., rows:, columns:] = array, corner
+            grown[..., :rows, :columns] = array
+            grown[..., rows:, columns:] = corner
             return grown
 
         return self._replace(
@@ -66,7 +68,7 @@ class Problem(NamedTuple):
             mask=np.pad(self.mask, ((0, inputs), (0, outputs)), constant_values=1.0),
         )
 
-    def with_state_feedback(self, model: int) -> "Problem":
+    def with_state_feedback(self, model: int) -> "LinearProblem":
         """One model alone, with every state measured exactly."""
         n, m = self.N.shape
         return self._replace(

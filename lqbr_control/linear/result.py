@@ -1,4 +1,4 @@
-"""What `lqbr` returns. Diagnostics cost more than a small design, so each waits to be read."""
+"""What `lqbr` returns. Diagnostics take longer than a small design, so each is made on demand."""
 
 import math
 from dataclasses import dataclass, field
@@ -11,14 +11,14 @@ from scipy.linalg import expm
 from lqbr_control.linear.conditions import unmet_conditions
 from lqbr_control.linear.lyapunov import ADJOINT
 from lqbr_control.linear.margins import NO_MARGINS, Margins, loop_margins, worst_margins
-from lqbr_control.linear.problem import Problem
-from lqbr_control.linear.restarts import Effort, minimize
+from lqbr_control.linear.problem import LinearProblem
+from lqbr_control.linear.restarts import SearchOptions, minimize
 from lqbr_control.linear.riccati import riccati_gain
 from lqbr_control.status import Status
 
 
 class Compensator(NamedTuple):
-    """z+ or dz/dt = A z + B y, and u = C z + D y."""
+    """A dynamic controller: z+ or dz/dt = A z + B y, and u = C z + D y."""
 
     A: np.ndarray
     B: np.ndarray
@@ -27,15 +27,17 @@ class Compensator(NamedTuple):
 
 
 class Solved(NamedTuple):
-    plant: Problem  # discounted, without the compensator
-    loop: Problem  # undiscounted, with the compensator
+    """What a design keeps in order to compute its diagnostics."""
+
+    plant: LinearProblem  # discounted, without the compensator
+    loop: LinearProblem  # undiscounted, with the compensator
     sizes: tuple[int, ...]  # each model's own states, before the padding
-    solutions: np.ndarray
+    solutions: np.ndarray  # (models, 2, n, n): X and P
 
 
 @dataclass(frozen=True, eq=False)
 class LinearDesign:
-    """The gain of u = -K y. With a compensator, K = -[D C; B A] of `compensator`."""
+    """An optimal gain for u = -K y, with its diagnostics. With a compensator, K = -[D C; B A]."""
 
     K: np.ndarray
     cost: float
@@ -52,14 +54,16 @@ class LinearDesign:
     @cached_property
     def P(self) -> np.ndarray:
         """The first model's cost to go, x'Px, where x ends with any reference and compensator."""
-        P = self._solved.solutions[0, ADJOINT][self._own_states(0)]
+        P = self._solved.solutions[0, ADJOINT][self._without_padding(0)]
         return (P + P.T) / 2
 
     @cached_property
     def model_poles(self) -> tuple[np.ndarray, ...]:
         """Each model's closed-loop poles, without the discount."""
         loops = enumerate(self._solved.loop.loops(self.K))
-        return tuple(np.sort_complex(np.linalg.eigvals(A[self._own_states(i)])) for i, A in loops)
+        return tuple(
+            np.sort_complex(np.linalg.eigvals(A[self._without_padding(i)])) for i, A in loops
+        )
 
     @property
     def poles(self) -> np.ndarray:
@@ -86,13 +90,14 @@ class LinearDesign:
     @cached_property
     def lqr_cost(self) -> float:
         """The cost if each model had its own LQR gain on the exact state: a lower bound."""
-        plant, total = self._solved.plant, 0.0
+        plant = self._solved.plant
+        total = 0.0
         for model, weight in enumerate(plant.weights):
             ideal = plant.with_state_feedback(model)
             first = riccati_gain(ideal, 0)
             if first is None and self.K.shape == plant.mask.shape:
                 first = self.K @ plant.C[model]
-            total += weight * minimize(ideal, first, True, Effort()).cost
+            total += weight * minimize(ideal, first, SearchOptions(), trusted=True).cost
         return min(float(total), self.cost)
 
     @property
@@ -123,25 +128,30 @@ class LinearDesign:
         return tuple(notes)
 
     def responses(self, states: int, samples: int) -> tuple[np.ndarray, np.ndarray]:
-        """The times, and the first model's outputs (states, samples, outputs) from 1 in each of
-        its first `states`, until its slowest mode has died away. For a stable design.
+        """The first model's free responses to a 1 in each of its first `states`, if it is stable.
+
+        Return the times, and the outputs with shape (states, samples, outputs).
         """
         loop = self._solved.loop
-        A, span = loop.loops(self.K)[0], 6 / max(-loop.growth(self.poles).max(), 1e-9)
+        A = loop.loops(self.K)[0]
+        span = 6 / max(-loop.growth(self.poles).max(), 1e-9)  # six of the slowest time constant
         if self.dt:
             stride = math.ceil(span / samples)
-            samples, step = max(math.ceil(span / stride), 10), stride * float(self.dt)
+            samples = max(math.ceil(span / stride), 10)
+            step = stride * float(self.dt)
             advance = np.linalg.matrix_power(A, stride)
         else:
             step = span / samples
             advance = expm(step * A)
-        x, outputs = np.eye(len(A), min(states, self._solved.sizes[0])), []
+        x = np.eye(len(A), min(states, self._solved.sizes[0]))
+        outputs = []
         for _ in range(samples):
             outputs.append(loop.C[0] @ x)
             x = advance @ x
         return step * np.arange(samples), np.transpose(outputs, (2, 0, 1))
 
-    def _own_states(self, model: int) -> tuple[np.ndarray, ...]:
+    def _without_padding(self, model: int) -> tuple[np.ndarray, ...]:
+        """The index that drops this model's padding from a square matrix."""
         sizes = self._solved.sizes
-        own = np.r_[: sizes[model], max(sizes) : len(self._solved.loop.Q)]
-        return np.ix_(own, own)
+        kept = np.r_[: sizes[model], max(sizes) : len(self._solved.loop.Q)]
+        return np.ix_(kept, kept)

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from scipy import linalg
 
-from lqbr_control.linear.problem import Problem
+from lqbr_control.linear.problem import LinearProblem
 
 
 def _regulator(
@@ -20,11 +20,13 @@ def _regulator(
     return np.linalg.solve(R, B.T @ P + N.T), P
 
 
-def riccati_gain(plant: Problem, order: int) -> np.ndarray | None:
+def riccati_gain(plant: LinearProblem, order: int) -> np.ndarray | None:
     """For the first model, LQR if there are as many sensors as states, or LQG at full order."""
     A, B, C = plant.A[0], plant.B[0], plant.C[0]
-    (p, n), m = C.shape, B.shape[1]
-    if order < n if order else p < n:
+    p, n = C.shape
+    m = B.shape[1]
+    has_riccati_solution = order >= n if order else p >= n
+    if not has_riccati_solution:
         return None
     try:
         # Descent checks and refines the gain, so a poorly conditioned equation does no harm.
@@ -33,14 +35,16 @@ def riccati_gain(plant: Problem, order: int) -> np.ndarray | None:
             F, _ = _regulator(A, B, plant.Q, plant.R, plant.N, plant.discrete)
             if not order:
                 return np.ascontiguousarray(np.linalg.lstsq(C.T, F.T, rcond=None)[0].T)
-            transposed, error = _regulator(A.T, C.T, plant.W, plant.V, plant.S, plant.discrete)
+            # The Kalman filter is the regulator of the dual plant.
+            dual_gain, covariance = _regulator(A.T, C.T, plant.W, plant.V, plant.S, plant.discrete)
             direct = np.zeros((m, p))
             if plant.discrete:  # the estimate also uses the current measurement
-                direct = F @ np.linalg.solve(C @ error @ C.T + plant.V, C @ error).T
+                direct = F @ np.linalg.solve(C @ covariance @ C.T + plant.V, C @ covariance).T
     except ValueError:  # no stabilizing solution; LinAlgError is one
         return None
     # u = -F z - direct (y - C z), and z+ or dz/dt = A z + B u + L (y - C z).
-    L, on_estimate = transposed.T, F - direct @ C
+    L = dual_gain.T
+    on_estimate = F - direct @ C
     K = np.diag(np.full(order, 0.0 if plant.discrete else 1.0))  # states beyond n just decay
     K = linalg.block_diag(direct, K)
     K[:m, p : p + n] = on_estimate

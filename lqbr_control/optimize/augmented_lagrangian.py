@@ -31,7 +31,7 @@ class Violation(NamedTuple):
 
     @classmethod
     def worst(cls, names: Sequence[str], amounts: np.ndarray) -> "Violation":
-        return cls(names[amounts.argmax()], float(amounts.max()))
+        return cls(names[int(amounts.argmax())], float(amounts.max()))
 
 
 class MultiplierUpdate(NamedTuple):

@@ -1,7 +1,6 @@
 """One affine sub-policy for each knot: u = effort + gain (x - state)."""
 
 import casadi as ca
-import numpy as np
 
 from lqbr_control.models.plant import Plant
 from lqbr_control.policies.layout import affine_layout
@@ -21,9 +20,3 @@ def time_varying(plant: Plant) -> Structure:
 def affine_control(plant: Plant, state: ca.SX, effort: ca.SX, gain: ca.SX) -> ca.SX:
     """u = effort + gain (x - state), with angles taken the short way round."""
     return effort + gain @ plant.difference(plant.x, state)
-
-
-def split_blocks(blocks: np.ndarray, nx: int, nu: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Views of the states (knots, nx), efforts (knots, nu) and gains (knots, nu, nx)."""
-    layout = affine_layout(nx, nu)
-    return layout.view(blocks, "state"), layout.view(blocks, "effort"), layout.view(blocks, "gain")

@@ -8,7 +8,7 @@ from scipy import optimize
 from lqbr_control.linear.hessian import dense_hessian, hessian_product
 from lqbr_control.linear.line_search import LONGEST, step_length
 from lqbr_control.linear.objective import expand, new_expansion
-from lqbr_control.linear.problem import Problem
+from lqbr_control.linear.problem import LinearProblem
 
 pytestmark = [pytest.mark.parametrize(*both_times), pytest.mark.parametrize("n", [1, 2, 7, 12])]
 WEIGHTS = np.array([0.3, 0.7])
@@ -21,7 +21,7 @@ def point(n, discrete):
     models = [first, first | {key: other[key] for key in "ABC"}]
     stacked = (np.stack([model[key] for model in models]) for key in "ABC")
     shared = (first[key] for key in ("Q", "R", "N", "X0", "V", "S"))
-    problem = Problem(*stacked, WEIGHTS, *shared, np.ones((2, 3)), discrete)
+    problem = LinearProblem(*stacked, WEIGHTS, *shared, np.ones((2, 3)), discrete)
     K = 0.002 * np.random.default_rng(0).normal(size=(2, 3))
 
     def oracle(change):
