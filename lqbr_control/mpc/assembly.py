@@ -7,5 +7,6 @@ from lqbr_control.policies.storage import load_policy
 
 
 def build_planner(robot: Robot, config: Config, simulated: bool) -> Planner:
-    speed, saved = config.simulation.goal_speed if simulated else None, config.cost.end_policy
-    return Planner(robot, config, speed, load_policy(saved, robot) if saved else None)
+    first_goal_speed = config.simulation.goal_speed if simulated else None
+    end_policy = load_policy(config.cost.end_policy, robot) if config.cost.end_policy else None
+    return Planner(robot, config, first_goal_speed, end_policy)

@@ -168,10 +168,11 @@ def _rotation(frame: str, quaternion: np.ndarray) -> np.ndarray:
 def _unreachable(target: _Target, distance: float, among_others: bool) -> ConfigError:
     position = np.array(target.goal.position, float).tolist()
     others = " while the other links are at their goals" if among_others else ""
+    unit = "(m and rad combined)" if target.rows == POSE_ROWS else "m"
     alternative = ", or free its orientation" if target.rows == POSE_ROWS else ""
     return ConfigError(
         f"Link {target.goal.frame!r} cannot reach {position} within the joint limits{others}; it "
-        f"misses by {distance:.3g}. Move the goal{alternative}."
+        f"misses by {distance:.3g} {unit}. Move the goal{alternative}."
     )
 
 

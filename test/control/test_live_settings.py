@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support.scenarios import armed_arm, configured
 
-from lqbr_control.config.schema import KEYS, changed
+from lqbr_control.config.schema import DECLARED, changed
 from lqbr_control.errors import LqbrError
 from lqbr_control.tracking.watchdog import Watchdog
 from lqbr_control.workflows.lockstep import Lockstep
@@ -23,12 +23,17 @@ BASE = {
     "simulation": {"start": 0.1, "damping": 0.2, "position_noise": 1e-4, "velocity_noise": 1e-3},
 }
 STATIONARY = {"policy.structure": "linear", "constraints.spheres": []}
+TASK = {"tasks.hand.frame": "tip"}
+LEANING = [0.5 * np.sin(-0.2), 0, 0.7 + 0.5 * np.cos(-0.2)]
 PUSHED = {"simulation.push": 3.0, "simulation.push_times": [0.1]}
 # Each is a new value, and the further settings under which it matters.
 CHANGES = {
     "goal.position": -0.2,
-    "goal.frame_position": [0.5 * np.sin(-0.2), 0, 0.7 + 0.5 * np.cos(-0.2)],
+    "goal.frame_position": LEANING,
     "goal.speed": 1.0,
+    "tasks.hand.position": (LEANING, TASK),
+    "tasks.hand.position_weight": (10, TASK),
+    "tasks.hand.orientation_weight": (100, TASK),
     "cost.position": 300,
     "cost.velocity": 0.5,
     "cost.effort": 1,
@@ -73,7 +78,8 @@ CHANGES = {
     "estimator.acceleration_noise": 50,
     "estimator.disturbance_bandwidth": 0,
 }
-BELOW = {"goal.frame_orientation", "watchdog.timeout"}
+# These have tests of their own, below and in test/mpc/test_tasks.py.
+BELOW = {"goal.frame_orientation", "tasks.hand.orientation", "watchdog.timeout"}
 
 
 def flat(values):
@@ -109,7 +115,8 @@ def usual():
 
 
 def test_no_live_setting_is_left_out():
-    assert set(CHANGES) | BELOW == {key.name for key in KEYS.values() if key.about.live}
+    keys = [key for section in DECLARED.values() for key in section if key.about.live]
+    assert set(CHANGES) | BELOW == {key.name.replace(".NAME.", ".hand.") for key in keys}
 
 
 @pytest.mark.parametrize("key", CHANGES)

@@ -39,7 +39,7 @@ SAME = {
     "a node overrides": (ours("mpc.horizon: 9") + ours(*DOTTED, node="policy_server")).encode(),
     "other nodes": (CLEAN + ours("update_rate: 500", node="controller_manager")).encode(),
     "ros's own": (CLEAN + "    use_sim_time: true\n").encode(),
-    "an emptied section": (CLEAN + "    goal:\n    limits: {}\n").encode(),
+    "an emptied section": (CLEAN + "    goal:\n    limits: {}\n    tasks:\n").encode(),
     "merge key": CLEAN.replace("horizon: 80", "<<: {horizon: 9}\n      horizon: 80").encode(),
 }
 
@@ -59,6 +59,18 @@ BROKEN = {
     "misspelt key": (ours("mpc.horizn: 3"), "Did you mean mpc.horizon?"),
     "a value for a section": (ours("mpc: 3"), "mpc is a section"),
     "a list of settings": (ours("- mpc.dt: 1"), "must hold `key: value`"),
+    "a task without a name": (ours("tasks: {frame: tip}"), "write tasks.NAME.FIELD"),
+    "a list of tasks": (ours("tasks: [{frame: tip}]"), "write tasks.NAME.FIELD"),
+    "an empty task": (ours("tasks: {left: }"), "tasks.left is not a setting"),
+    "a task without a frame": (ours("tasks.left.position: [0, 0, 1]"), "left.frame is missing"),
+    "a space in a task's name": (ours("tasks: {left hand: {frame: a}}"), "'left hand' cannot name"),
+    "a number for a task's name": (ours("tasks: {1: {frame: a}}"), "begin with a letter"),
+    "a long task name": (ours(f"tasks.{'a' * 33}.frame: a"), "up to 32"),
+    "a task's unknown field": (ours("tasks.left.weight: 1"), "one of frame, position, orient"),
+    "a task's bad value": (ours("tasks.a.position_weight: -1"), "tasks.a.position_weight takes"),
+    "misspelt tasks": (ours("task.left.frame: a"), "Did you mean tasks.NAME.frame?"),
+    "a task for another node": (CLEAN + ours("tasks.a.frame: a", node="planner"), "'planner'"),
+    "many tasks": (ours(*(f"tasks.t{i}.frame: a" for i in range(9))), "over the limit of 8"),
     "repeated key": (CLEAN + "    mpc: {dt: 0.1}\n", "mpc appears twice"),
     "dotted and nested": (CLEAN + "    mpc.horizon: 81\n", "mpc.horizon two values"),
     "tab": (CLEAN.replace("    ", "\t"), "line 3"),
@@ -128,9 +140,23 @@ def test_bad_arguments_exit_2_with_their_cause(lqbr, arguments, cause):
     assert result.code == 2 and cause in result.err
 
 
+def test_tasks_come_from_the_file_and_from_overrides_in_any_order(tmp_path):
+    (tmp_path / "a.yaml").write_text(ours("tasks:", "  on: {frame: b}", "  left.frame: a"))
+    config = load_config(tmp_path / "a.yaml", ["tasks={on.position: [0, 0, 1], Head: {frame: c}}"])
+    assert schema.non_default(config) == {
+        "tasks.Head.frame": "c",
+        "tasks.left.frame": "a",
+        "tasks.on.frame": "b",
+        "tasks.on.position": [0, 0, 1],
+    }
+    assert schema.changed(Config(), dict(reversed(schema.non_default(config).items()))) == config
+
+
 def test_a_dump_of_every_setting_loads_back_unchanged(tmp_path):
-    config = load_config(ROOT / "config/arm.yaml", ["cost.effort=1e-6", "limits.velocity=.inf"])
-    every = {name: schema.plain(key.of(config)) for name, key in schema.KEYS.items()}
+    overrides = ["cost.effort=1e-6", "limits.velocity=.inf", "tasks.no={frame: link3}"]
+    config = load_config(ROOT / "config/arm.yaml", overrides)
+    every = {key.name: schema.plain(key.of(config)) for key in schema.keys_of(config)}
+    assert set(every) > {*schema.KEYS, "tasks.no.position_weight"}
     for text in (dump_config(config), yaml.safe_dump({"controller": {"ros__parameters": every}})):
         (tmp_path / "dump.yaml").write_text(text)
         assert load_config(tmp_path / "dump.yaml") == config != Config()

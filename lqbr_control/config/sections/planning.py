@@ -178,14 +178,14 @@ class ConstraintSettings:
 
     spheres: Numbers = setting(
         (),
-        "Plans keep goal.frame out of these spheres. Each takes four numbers: the x, y, z of its "
-        "centre, and its radius.",
+        "Plans keep goal.frame and the tasks' links out of these spheres. Each takes four "
+        "numbers: the x, y, z of its centre, and its radius.",
         "m",
     )
     half_spaces: Numbers = setting(
         (),
-        "Plans keep goal.frame on the free side of these planes. Each takes six numbers: a point "
-        "x, y, z on the plane, and the normal toward free space.",
+        "Plans keep goal.frame and the tasks' links on the free side of these planes. Each takes "
+        "six numbers: a point x, y, z on the plane, and the normal toward free space.",
         "m",
     )
     effort_rate: bool = setting(

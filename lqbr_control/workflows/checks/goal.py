@@ -21,7 +21,7 @@ USUAL_DELAY, LONGEST_DELAY = 0.005, 0.5  # s: of a loop over ROS topics, and the
 def goal_gain(robot: Robot, config: Config, goal: np.ndarray) -> np.ndarray:
     """K (nu, 2 nq) of u = -K (x - goal), to which plans tend there. Zero if none can hold it."""
     objective = MpcProblem(robot, config)
-    weights = objective.weights(config, Limits.of(robot, config.limits))
+    weights = objective.weights(config)
     return -objective.regulator(goal, objective.plant.parameters.values(), weights, "lqr").gain
 
 

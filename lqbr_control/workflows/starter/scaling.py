@@ -7,7 +7,7 @@ from lqbr_control.config import schema
 from lqbr_control.models.robot import Robot
 from lqbr_control.models.statics import Statics
 from lqbr_control.reference.motion import SPEED_UP_TIME, Motion
-from lqbr_control.reference.moves import SPEED_SHARE
+from lqbr_control.reference.moves import SPEED_FRACTION
 from lqbr_control.workflows.starter.draft import Draft, listed
 
 MOVE, SLIDE, TILT = 0.3, 0.1, 0.05  # the first run's step in rad and m, and a passive joint's
@@ -51,7 +51,7 @@ def scale(draft: Draft, robot: Robot) -> None:
         # Long enough for twice this move, and then to settle.
         rest = np.stack([start, 0 * start, 0 * start])
         duration = 4 + round(
-            Motion.approach(0, rest, 2 * goal - start, SPEED_SHARE * speed).end_time
+            Motion.approach(0, rest, 2 * goal - start, SPEED_FRACTION * speed).end_time
         )
     else:
         goal = np.clip(statics.balanced(_clear_pose(robot)).round(4), robot.lower, robot.upper)
