@@ -199,7 +199,7 @@ class Offline:
             model_weights=np.ones(1),
         )
         solver.search(now)
-        blocks = []
+        blocks: list[np.ndarray] = []
         for _ in range(self._horizon - 1):
             blocks.extend(solver.blocks(1))
             next_state = solver.path()[1, : 2 * robot.nq]

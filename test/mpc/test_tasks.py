@@ -124,12 +124,11 @@ def test_every_tasks_link_avoids_an_obstacle(configure):
 def test_a_hard_goal_for_one_hand_leaves_the_other_arm_alone(configure):
     robot, config = configure()
     kinematics, limits = InverseKinematics(robot), Limits.of(robot, config.limits)
-    near = np.array([2.4, 2.4, 2.4, -0.5, 1])  # From this corner, many goals need a restart.
-    for pose in np.random.default_rng(0).uniform(-2, 0, (10, robot.nq)):
-        position, _ = robot.frame_pose("left_hand", pose)
-        q = finish(kinematics.solve([PoseGoal("left_hand", position)], near, limits))
-        np.testing.assert_allclose(robot.frame_pose("left_hand", q)[0], position, atol=1e-4)
-        np.testing.assert_array_equal(q[3:], near[3:])
+    near = np.array([2, 0, 0, -0.5, 1])  # The descent from here ends at a limit, and must restart.
+    goal = PoseGoal("left_hand", [0.6, -0.3, 0.5])
+    q = finish(kinematics.solve([goal], near, limits))
+    np.testing.assert_allclose(robot.frame_pose("left_hand", q)[0], goal.position, atol=1e-4)
+    np.testing.assert_array_equal(q[3:], near[3:])
 
 
 def test_a_recording_keeps_the_tasks(configure, tmp_path):

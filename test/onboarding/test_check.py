@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from onboarding_parts import INERTIAL, LIMIT, arm, limb
 
+from lqbr_control.linear.margins import delay_margin
 from lqbr_control.models.robot import Robot
 from lqbr_control.workflows.checks.description import check_description
-from lqbr_control.workflows.checks.goal import delay_margin
 from lqbr_control.workflows.checks.rates import judge_rate
 
 
@@ -25,7 +25,7 @@ def test_a_sound_configuration_passes(lqbr):
     assert len(found) == 6 and all(line.startswith("ok") for line in found)
     assert lqbr("check", "cartpole").out.count("of a period of") == 2
     assert "The fallback is regulator" in found[1]
-    assert "Swinging: pole" in found[2].replace("'", "")
+    assert "swings 'pole' to its goal" in found[2]
 
 
 @pytest.mark.parametrize(

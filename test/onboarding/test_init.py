@@ -77,7 +77,9 @@ def test_the_gripper_is_locked_and_gravity_is_left_to_the_user(initialized):
     assert loaded.joint_names == loaded.actuated_names == PANDA_JOINTS
     assert (loaded.lower + 0.3 < start).all() and (start < loaded.upper - 0.3).all()
     assert config.robot.adds_gravity is None and "# adds_gravity:" in path.read_text()
-    assert "GUESS: locked, as a gripper: panda_finger_joint1" in path.read_text()
+    assert (
+        "GUESS: these seem to be a gripper, and are locked: panda_finger_joint1" in path.read_text()
+    )
 
 
 def commanded(*names):

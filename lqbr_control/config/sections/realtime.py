@@ -7,107 +7,192 @@ from lqbr_control.setting import Numbers, live, setting
 
 @dataclass(frozen=True)
 class ControllerSettings:
+    """The `controller` section: the control loop's rate, its hold and its basic guards."""
+
     rate: float = live(
-        1000.0, "Commands a second, at most one a joint state.", "Hz", minimum=10.0, maximum=1000.0
+        1000.0,
+        "Commands are sent at this rate, but never more than one per joint state.",
+        "Hz",
+        minimum=10.0,
+        maximum=1000.0,
     )
     state_timeout: float = live(
-        0.05, "The age at which a joint's state is lost.", "s", minimum=0.002, maximum=1.0
+        0.05,
+        "A joint's state counts as lost when its last good reading is this old.",
+        "s",
+        minimum=0.002,
+        maximum=1.0,
     )
     tracking_error: float = live(
-        0.5, "A fault, on a joint that does not swing.", "rad or m", minimum=1e-3, maximum=100.0
+        0.5,
+        "A joint that is this far from its reference causes a fault. Joints that swing, or that "
+        "swing another, are exempt.",
+        "rad or m",
+        minimum=1e-3,
+        maximum=100.0,
     )
     hold_bandwidth: float = live(
-        20.0, "How stiffly the hold and the limit guard act.", "rad/s", minimum=1.0, maximum=200.0
+        20.0,
+        "The hold and the guard at the joint limits act with this bandwidth. A higher one is "
+        "stiffer.",
+        "rad/s",
+        minimum=1.0,
+        maximum=200.0,
     )
 
 
 @dataclass(frozen=True)
 class SafetySettings:
+    """The `safety` section: the fallback, and what counts as model error or outside force."""
+
     fallback: str = setting(
         "auto",
-        "What keeps the robot when it cannot go on. Auto: the regulator if a joint swings.",
+        "This law keeps the robot when it cannot follow a plan. With auto, it is the regulator if "
+        "a joint swings, and otherwise the hold.",
         choices=("auto", "hold", "damp", "regulator"),
     )
     outside_force: Numbers = live(
         (),
-        "At the tool, beyond model error: a fault. Empty: 30, or 8% of an effort limit.",
+        "A force this large at the tool, beyond the model's error, causes a fault. If empty, the "
+        "limit is 30 N, or 8% of a joint's effort limit if that is less.",
         "N",
         minimum=1e-3,
         maximum=1e6,
     )
     unknown_payload: Numbers = live(
         (),
-        "The undeclared mass that counts as model error. Empty: 2.5, or 40% of an effort limit.",
+        "An undeclared payload up to this mass counts as model error, and is carried. If empty, "
+        "it is 2.5 kg, or what takes 40% of a joint's effort limit if that is less.",
         "kg",
         minimum=0.0,
         maximum=1e4,
     )
     unknown_friction: Numbers = live(
         (),
-        "Likewise, for each driven joint. Empty: 3% of its effort limit; 30% if it swings another.",
+        "Undeclared friction up to this effort counts as model error at each driven joint. If "
+        "empty, it is 3% of the joint's effort limit, or 30% if the joint swings or swings "
+        "another.",
         "N m",
         minimum=1e-9,
         maximum=1e6,
     )
     mass_error: float = live(
-        0.15, "The share by which each link's mass may be wrong.", minimum=0.0, maximum=10.0
+        0.15,
+        "Each link's mass may be wrong by this fraction and still count as model error.",
+        minimum=0.0,
+        maximum=10.0,
     )
 
 
 @dataclass(frozen=True)
 class EstimatorSettings:
-    use_velocity: bool = live(True, "Use the velocities in joint states, where they are given.")
+    """The `estimator` section: the Kalman filter's noise levels."""
+
+    use_velocity: bool = live(
+        True, "If true, the filter uses the velocities in the joint states, where there are any."
+    )
     filter_positions: bool = live(
-        True, "False hands on positions as measured, for a dynamic policy to filter."
+        True,
+        "If false, positions are passed on as measured, so that a dynamic policy can do the "
+        "filtering.",
     )
     position_noise: Numbers = live(
-        (1e-4,), "Standard deviation of a position.", "rad or m", minimum=1e-9, maximum=1.0
+        (1e-4,),
+        "A measured position has this standard deviation.",
+        "rad or m",
+        minimum=1e-9,
+        maximum=1.0,
     )
     velocity_noise: Numbers = live(
-        (0.01,), "Standard deviation of a velocity.", "rad/s", minimum=1e-9, maximum=100.0
+        (0.01,),
+        "A measured velocity has this standard deviation.",
+        "rad/s",
+        minimum=1e-9,
+        maximum=100.0,
     )
     acceleration_noise: Numbers = live(
-        (1.0,), "How far to distrust the model.", "rad/s^2/sqrt(Hz)", minimum=1e-6, maximum=1e4
+        (1.0,),
+        "The filter's process noise is white acceleration of this density. A higher one trusts "
+        "the sensors more, and the model less.",
+        "rad/s^2/sqrt(Hz)",
+        minimum=1e-6,
+        maximum=1e4,
     )
     disturbance_bandwidth: float = live(
-        10.0, "How fast unknown torque is learned. 0: never.", "rad/s", minimum=0.0, maximum=500.0
+        10.0,
+        "The filter learns an unknown torque with this bandwidth. If 0, it learns none.",
+        "rad/s",
+        minimum=0.0,
+        maximum=500.0,
     )
 
 
 @dataclass(frozen=True)
 class WatchdogSettings:
-    enabled: bool = setting(True, "Run the watchdog.")
+    """The `watchdog` section: the process that takes over from a silent controller."""
+
+    enabled: bool = setting(
+        True, "If true, a watchdog process takes over when the controller falls silent."
+    )
     timeout: float = live(
-        0.015, "The controller's silence at which it takes over.", "s", minimum=0.002, maximum=1.0
+        0.015,
+        "The watchdog takes over once the controller has been silent for this long.",
+        "s",
+        minimum=0.002,
+        maximum=1.0,
     )
 
 
 @dataclass(frozen=True)
 class DriveSettings:
-    mode: str = setting("effort", "What the drive takes as its command.")
-    state_topic: str = setting("joint_states", "The driver's JointState topic.")
+    """The `drive` section: what the robot's driver takes, and on which topics."""
+
+    mode: str = setting("effort", "The drive takes this quantity as its command.")
+    state_topic: str = setting(
+        "joint_states", "The driver publishes its JointState messages on this topic."
+    )
     output: str = setting(
         "array",
-        "Commands as a Float64MultiArray, a JointState, or one Float64 topic a joint.",
+        "Commands are sent as one Float64MultiArray (array), as a JointState (joint_state), or on "
+        "one Float64 topic per joint (per_joint).",
         choices=("array", "joint_state", "per_joint"),
     )
     command_topic: str = setting(
-        "effort_controller/commands", "With per_joint, {joint} stands for each joint's name."
+        "effort_controller/commands",
+        "Commands are published on this topic. If drive.output is per_joint, {joint} in it stands "
+        "for each joint's name.",
     )
     forward_controller: str = setting(
         "effort_controller",
-        "With array, the node whose `joints` must match robot.actuated. Empty: unchecked.",
+        "If drive.output is array, this ros2_control controller takes the commands, and its "
+        "`joints` must match robot.actuated. If empty, the joints are not checked.",
     )
-    controller_manager: str = setting("controller_manager", "The ros2_control node.")
-    stop_controller: str = setting("", "Switched to on loss of state and on shutdown. Empty: none.")
+    controller_manager: str = setting(
+        "controller_manager", "The ros2_control controller manager has this node name."
+    )
+    stop_controller: str = setting(
+        "",
+        "This ros2_control controller takes over when joint states are lost, and on shutdown. If "
+        "empty, none does.",
+    )
 
 
 @dataclass(frozen=True)
 class RealtimeSettings:
+    """The `realtime` section: how the operating system schedules the control loop."""
+
     priority: int = setting(
-        50, "SCHED_FIFO priority of the control loop. 0: off.", minimum=0, maximum=98
+        50,
+        "The control loop runs under SCHED_FIFO at this priority. If 0, it is scheduled normally.",
+        minimum=0,
+        maximum=98,
     )
     cpus: Numbers = setting(
-        (), "The cores for the control loop. Empty: any.", minimum=0, maximum=4095
+        (),
+        "The control loop runs only on these CPU cores. If empty, it may run on any.",
+        minimum=0,
+        maximum=4095,
     )
-    lock_memory: bool = setting(True, "Keep the control loop's memory out of swap.")
+    lock_memory: bool = setting(
+        True, "If true, the control loop's memory is locked, so that it is never swapped out."
+    )

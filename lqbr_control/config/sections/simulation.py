@@ -11,99 +11,236 @@ from lqbr_control.models.robot import Robot, per_joint
 from lqbr_control.models.settings import FACTOR, LimitSettings
 from lqbr_control.setting import Names, Numbers, setting
 
-AS_MODELLED = "Of the simulated robot. Empty: as in the model."
 SENSOR_FAULTS = ("none", "zero_velocity", "reversed_velocity", "frozen", "jump", "missing")
 DRIVE_FAULTS = ("none", "reversed", "limp", "braked")
 
 
 @dataclass(frozen=True)
 class SimulationSettings:
+    """The `simulation` section: the true robot, its sensors, its mishaps, and the run."""
+
     start: Numbers = setting(
-        (), "Where the joints start, at rest. Empty: nearest zero.", "rad or m"
+        (),
+        "The simulated joints start at rest in these positions. If empty, they start as near zero "
+        "as their limits allow.",
+        "rad or m",
     )
-    duration: float = setting(5.0, "How long a run lasts.", "s", minimum=0.01, maximum=1e6)
+    duration: float = setting(
+        5.0, "A simulated run lasts this long.", "s", minimum=0.01, maximum=1e6
+    )
     goal_speed: float = setting(
         2.0,
-        "Replaces goal.speed on the way to the configured goal.",
+        "In a simulation, this replaces goal.speed on the way to the configured goal.",
         "rad/s",
         minimum=1e-3,
         maximum=100,
     )
     trip_rate: float = setting(
-        0.0, "The drive trips if its command changes faster. 0: never.", "N m/s", minimum=0.0
+        0.0,
+        "The simulated drive trips if its effort changes faster than this. If 0, it never trips.",
+        "N m/s",
+        minimum=0.0,
     )
-    payload_mass: Numbers = setting((), AS_MODELLED, "kg", minimum=0, maximum=1e4)
-    payload_centre: Numbers = setting((), AS_MODELLED, "m", minimum=-100, maximum=100)
+    payload_mass: Numbers = setting(
+        (),
+        "The simulated payload has this mass. If empty, it is as in the model.",
+        "kg",
+        minimum=0,
+        maximum=1e4,
+    )
+    payload_centre: Numbers = setting(
+        (),
+        "The simulated payload's centre is at this x, y, z in robot.payload_frame. If empty, it "
+        "is as in the model.",
+        "m",
+        minimum=-100,
+        maximum=100,
+    )
     payload_times: Numbers = setting(
         (),
-        "When the payload is picked up, dropped, picked up... Empty: always held.",
+        "The payload is picked up and dropped in turn at these times. If empty, it is always held.",
         "s",
         minimum=0,
     )
-    link_mass: Numbers = setting((), AS_MODELLED, **FACTOR)
-    friction: Numbers = setting((), AS_MODELLED, "N m", minimum=0, maximum=1e6)
-    damping: Numbers = setting((), AS_MODELLED, "N m s/rad", minimum=0, maximum=1e6)
-    rotor_inertia: Numbers = setting((), AS_MODELLED, "kg m^2", minimum=0, maximum=1e6)
-    adds_gravity: bool | None = setting(None, AS_MODELLED)
-    adds_payload: bool | None = setting(None, AS_MODELLED)
-    actuator_gain: Numbers = setting((), AS_MODELLED, **FACTOR)
-    delay: Numbers = setting((), AS_MODELLED, "s", minimum=0, maximum=MAX_DELAY)
-    change_time: float = setting(0.0, "Until then, the robot is as in the model.", "s", minimum=0)
+    link_mass: Numbers = setting(
+        (),
+        "The true mass of each link in robot.links is the URDF's times this factor. If empty, it "
+        "is as in the model.",
+        **FACTOR,
+    )
+    friction: Numbers = setting(
+        (),
+        "Each simulated joint has this Coulomb friction. If empty, it is as in the model.",
+        "N m",
+        minimum=0,
+        maximum=1e6,
+    )
+    damping: Numbers = setting(
+        (),
+        "Each simulated joint has this viscous damping. If empty, it is as in the model.",
+        "N m s/rad",
+        minimum=0,
+        maximum=1e6,
+    )
+    rotor_inertia: Numbers = setting(
+        (),
+        "Each simulated motor adds this inertia at its joint. If empty, it is as in the model.",
+        "kg m^2",
+        minimum=0,
+        maximum=1e6,
+    )
+    adds_gravity: bool | None = setting(
+        None,
+        "If true, the simulated drive compensates gravity itself. If empty, it follows "
+        "robot.adds_gravity.",
+    )
+    adds_payload: bool | None = setting(
+        None,
+        "If true, the simulated drive's gravity compensation includes the payload. If empty, it "
+        "follows robot.adds_payload.",
+    )
+    actuator_gain: Numbers = setting(
+        (),
+        "Each simulated motor delivers this factor times its command. If empty, it is as in the "
+        "model.",
+        **FACTOR,
+    )
+    delay: Numbers = setting(
+        (),
+        "A command acts on the simulated robot after this delay. If empty, it is as in the model.",
+        "s",
+        minimum=0,
+        maximum=MAX_DELAY,
+    )
+    change_time: float = setting(
+        0.0,
+        "The simulated robot has the model's parameters until this time, and those of this "
+        "section afterward.",
+        "s",
+        minimum=0,
+    )
     push: Numbers = setting(
-        (0.0,), "An outside effort on each joint.", "N m", minimum=-1e6, maximum=1e6
+        (0.0,),
+        "This outside effort acts on each joint during simulation.push_times.",
+        "N m",
+        minimum=-1e6,
+        maximum=1e6,
     )
-    push_times: Numbers = setting((), "When the push starts, ends, starts...", "s", minimum=0)
+    push_times: Numbers = setting(
+        (), "The push starts and ends in turn at these times.", "s", minimum=0
+    )
     wall: Numbers = setting(
-        (), "goal.frame meets it: a point x, y, z, and the normal toward free space.", "m"
+        (),
+        "goal.frame can run into this wall. It takes six numbers: a point x, y, z on the wall, "
+        "and the normal toward free space.",
+        "m",
     )
-    wall_stiffness: float = setting(5e4, "Of that wall.", "N/m", minimum=1.0, maximum=1e8)
+    wall_stiffness: float = setting(
+        5e4, "The wall in simulation.wall has this stiffness.", "N/m", minimum=1.0, maximum=1e8
+    )
     hand: Numbers = setting(
         (),
-        "A hand takes goal.frame, and pulls it this far along x, y, z.",
+        "A simulated hand grips goal.frame, and pulls it this far along x, y and z.",
         "m",
         minimum=-10,
         maximum=10,
     )
     blocked_beyond: Numbers = setting(
-        (), "Each of mishap_joints is blocked this far from where it was.", "rad or m"
+        (),
+        "Each joint in simulation.mishap_joints runs into a block this far from where it was when "
+        "the mishap began.",
+        "rad or m",
     )
     sensor_fault: str = setting(
-        "none", "What goes wrong with the readings of mishap_joints.", choices=SENSOR_FAULTS
+        "none", "The readings of simulation.mishap_joints fail in this way.", choices=SENSOR_FAULTS
     )
     drive_fault: str = setting(
-        "none", "What goes wrong with their motors. Brakes hold every joint.", choices=DRIVE_FAULTS
+        "none",
+        "The motors of simulation.mishap_joints fail in this way. With braked, every joint is "
+        "held.",
+        choices=DRIVE_FAULTS,
     )
-    mishap_joints: Names = setting((), "The joints that are blocked or faulty. Empty: all.")
+    mishap_joints: Names = setting(
+        (), "These joints are blocked, or have the faulty sensor or motor. If empty, all joints do."
+    )
     mishap_times: Numbers = setting(
-        (0.0,), "When the wall, hand, block and faults start, end, start...", "s", minimum=0
+        (0.0,),
+        "The wall, the hand, the block and the faults start and end in turn at these times.",
+        "s",
+        minimum=0,
     )
     position_noise: Numbers = setting(
-        (0.0,), "Standard deviation.", "rad or m", minimum=0, maximum=1
+        (0.0,),
+        "Gaussian noise of this standard deviation is added to each measured position.",
+        "rad or m",
+        minimum=0,
+        maximum=1,
     )
     velocity_noise: Numbers = setting(
-        (0.0,), "Standard deviation.", "rad/s", minimum=0, maximum=100
+        (0.0,),
+        "Gaussian noise of this standard deviation is added to each measured velocity.",
+        "rad/s",
+        minimum=0,
+        maximum=100,
     )
     resolution: Numbers = setting(
-        (0.0,), "One encoder count. 0: exact.", "rad or m", minimum=0, maximum=1
+        (0.0,),
+        "Measured positions are rounded to encoder counts of this size. If 0, they are not "
+        "rounded.",
+        "rad or m",
+        minimum=0,
+        maximum=1,
     )
-    sends_velocity: bool = setting(True, "Whether joint states hold velocities.")
+    sends_velocity: bool = setting(True, "If true, the simulated joint states include velocities.")
     drop_rate: float = setting(
-        0.0, "The share of joint states that are lost.", minimum=0, maximum=1
+        0.0, "This fraction of the simulated joint states is lost.", minimum=0, maximum=1
     )
     tolerance: Numbers = setting(
-        (0.1,), "A trial succeeds if it ends this near its goal...", "rad or m", minimum=1e-9
+        (0.1,),
+        "A trial succeeds only if every joint ends within this distance of its goal.",
+        "rad or m",
+        minimum=1e-9,
     )
-    hold_time: float = setting(1.0, "...and has been so for this long.", "s", minimum=0)
-    seed: int = setting(0, "Of the noise, the losses and the trials.", minimum=0, maximum=2**31)
+    hold_time: float = setting(
+        1.0,
+        "A trial succeeds only if the robot has stayed within simulation.tolerance for this long "
+        "at its end.",
+        "s",
+        minimum=0,
+    )
+    seed: int = setting(
+        0,
+        "This seeds the random sensor noise, the lost states and the robots of the trials.",
+        minimum=0,
+        maximum=2**31,
+    )
 
     def true_parameters(self, robot: Robot, time: float) -> np.ndarray:
-        """The simulated robot at that time, as a vector of `robot.dynamics.parameters`."""
+        """Return the simulated robot at that time, as a vector of `robot.dynamics.parameters`."""
         parameters, corrections = robot.dynamics.parameters, robot.corrections
+        values = self._stated_parameters(robot)
+        if time < self.change_time:
+            return parameters.values()
+        payload_is_dropped = self.payload_times and not toggled(self.payload_times, time)
+        if payload_is_dropped and corrections.payload_frame:
+            values["payload_mass"] = np.zeros(1)
+        # The dynamics are linear in the payload's first moment, so they take that for its centre.
+        if "payload_centre" in values:
+            mass = values.get("payload_mass", corrections.payload_mass)
+            displacement = values.pop("payload_centre") - corrections.payload_centre
+            values["payload_offset"] = mass * displacement
+        if "delay" in values:
+            values["loop_delay"] = values.pop("delay")
+        return parameters.values(**values)
+
+    def _stated_parameters(self, robot: Robot) -> dict[str, np.ndarray]:
+        """Return the parameters in which this section departs from the model, by their keys."""
+        corrections = robot.corrections
         if (self.payload_mass or self.payload_centre) and not corrections.payload_frame:
             raise ConfigError("A simulated payload needs robot.payload_frame: name the link.")
         if self.link_mass and not corrections.links:
             raise ConfigError("simulation.link_mass needs robot.links: name the links.")
-        owners = {
+        one_number_for_each = {
             "payload_mass": ["the payload"],
             "payload_centre": list("xyz"),
             "link_mass": list(corrections.links),
@@ -113,26 +250,14 @@ class SimulationSettings:
             "actuator_gain": robot.actuated_names,
             "delay": ["the loop"],
         }
-        given = {
-            "loop_delay" if key == "delay" else key: per_joint(f"simulation.{key}", value, names)
-            for key, names in owners.items()
-            if (value := getattr(self, key))
+        return {
+            key: per_joint(f"simulation.{key}", getattr(self, key), names)
+            for key, names in one_number_for_each.items()
+            if getattr(self, key)
         }
-        if time < self.change_time:
-            return parameters.values()
-        if (
-            self.payload_times
-            and not toggled(self.payload_times, time)
-            and corrections.payload_frame
-        ):
-            given["payload_mass"] = np.zeros(1)
-        if (centre := given.pop("payload_centre", None)) is not None:
-            mass = given.get("payload_mass", corrections.payload_mass)
-            given["payload_offset"] = mass * (centre - corrections.payload_centre)
-        return parameters.values(**given)
 
     def mishap_mask(self, robot: Robot) -> np.ndarray:
-        """(nq,) bool: the joints that are blocked, or whose sensor or motor fails."""
+        """Return whether each joint is one that is blocked, or whose sensor or motor fails."""
         for name in set(self.mishap_joints) - set(robot.joint_names):
             raise ConfigError(
                 f"simulation.mishap_joints names {name!r}: use {', '.join(robot.joint_names)}."
@@ -146,5 +271,5 @@ class SimulationSettings:
 
 
 def toggled(times: Numbers, time: float) -> bool:
-    """Whether something that each of `times` switches, on and off in turn, is on."""
+    """Whether a switch is on at `time`, if it begins off and flips at each of `times`."""
     return sum(switch <= time for switch in times) % 2 == 1

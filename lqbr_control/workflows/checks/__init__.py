@@ -1,1 +1,1 @@
-"""What `lqbr check` looks at."""
+"""The checks that `lqbr check` runs on a configuration."""

@@ -1,4 +1,4 @@
-"""One thing that a check found."""
+"""The result of a check."""
 
 from typing import Literal, NamedTuple
 
@@ -8,10 +8,13 @@ Level = Literal["error", "warning", "ok"]
 
 
 class Finding(NamedTuple):
+    """One line of what `lqbr check` prints."""
+
     level: Level
     topic: str
     message: str
 
 
-def names(items: list[str]) -> str:
-    return listed([repr(item) for item in items])
+def quoted(names: list[str]) -> str:
+    """Return the names of joints or links as a list in a sentence."""
+    return listed([repr(name) for name in names])

@@ -1,39 +1,44 @@
-"""Says which guards apply, and what keeps the robot when it stops."""
+"""Reports which guards apply, and what keeps the robot when it stops."""
 
 from collections.abc import Iterator
-
-import numpy as np
+from itertools import compress
 
 from lqbr_control.config.config import Config
 from lqbr_control.models.robot import Robot
-from lqbr_control.tracking.controller import fallback_of
-from lqbr_control.workflows.checks.finding import Finding, names
+from lqbr_control.tracking.law import fallback_of
+from lqbr_control.workflows.checks.finding import Finding, quoted
 
 FALLBACKS = {
     "hold": "holds its pose",
-    "damp": "is only damped, and carries its load",
-    "regulator": "stays under its goal's regulator if it is near that, and else holds its pose",
+    "damp": "carries its load and is damped, but is not held in place",
+    "regulator": "keeps balancing if it is near its goal, and otherwise holds its pose",
 }
 
 
 def check_safety(robot: Robot, config: Config) -> Iterator[Finding]:
-    def where(mask: np.ndarray) -> str:
-        return names([robot.joint_names[index] for index in np.flatnonzero(mask)])
+    yield _fallback(robot, config)
+    yield _guards(robot)
 
+
+def _fallback(robot: Robot, config: Config) -> Finding:
     fallback = fallback_of(robot, config)
-    message = f"The fallback is {fallback}: when it is stopped, the robot {FALLBACKS[fallback]}"
+    message = f"The fallback is {fallback}: when it is stopped, the robot {FALLBACKS[fallback]}."
     if robot.swings.any() and fallback != "regulator":
-        yield Finding("warning", "safety", f"{message}. A balancing joint will fall.")
-    elif fallback == "regulator" and not robot.swings.any():
-        yield Finding("warning", "safety", f"{message}. It moves on to that goal: prefer hold.")
-    else:
-        yield Finding("ok", "safety", f"{message}.")
+        return Finding("warning", "safety", f"{message} A balancing joint will fall.")
+    if fallback == "regulator" and not robot.swings.any():
+        risk = "So a stopped robot may still move on to its goal: set safety.fallback to hold."
+        return Finding("warning", "safety", f"{message} {risk}")
+    return Finding("ok", "safety", message)
+
+
+def _guards(robot: Robot) -> Finding:
     if not robot.swings.any():
-        yield Finding("ok", "safety", "No joint swings, so every guard applies to all of them.")
-        return
-    yield Finding(
+        return Finding("ok", "safety", "No joint swings, so every guard applies to every joint.")
+    swinging = quoted(list(compress(robot.joint_names, robot.swings)))
+    unguarded = quoted(list(compress(robot.joint_names, robot.unguarded)))
+    return Finding(
         "ok",
         "safety",
-        f"Swinging: {where(robot.swings)}. So neither goal.speed nor the tracking fault restrains "
-        f"{where(robot.unguarded)}: give the robot room.",
+        f"The robot swings {swinging} to its goal, so neither goal.speed nor "
+        f"controller.tracking_error restrains {unguarded}: give the robot room.",
     )

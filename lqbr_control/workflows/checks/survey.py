@@ -1,4 +1,4 @@
-"""Every check of a configuration, in order."""
+"""Runs every check of a configuration, in order."""
 
 from collections.abc import Iterator
 

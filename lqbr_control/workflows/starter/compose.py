@@ -18,22 +18,26 @@ def first_draft(
     joints: Sequence[str] = (),
     actuated: Sequence[str] = (),
 ) -> tuple[Draft, Robot]:
-    """`location` is a path or a package:// address. Empty `joints` or `actuated` are worked out."""
-    path, draft = resolve_path(location, Path.cwd()), Draft()
+    """Return a configuration for the URDF at `location`, and the robot that it describes.
+
+    `location` is a path or a package:// address. Empty `joints` or `actuated` are worked out.
+    """
+    draft = Draft()
+    path = resolve_path(location, Path.cwd())
     description = urdf.read_file(path, xacro_arguments)
     draft.set("robot.urdf", location if location.startswith("package://") else os.fspath(path))
     if xacro_arguments:
         draft.set("robot.xacro_arguments", list(xacro_arguments))
     choose_joints(draft, urdf.parse(description), joints, actuated)
-    # Either guess could drop or throw the arm.
+    # This is left open, because a wrong guess would drop or throw the arm.
     draft.note(
         "robot.adds_gravity",
         "Hardware will not arm until you state this: true if the drive compensates gravity "
         "itself, as Franka, UR and KUKA LBR do, and false if it applies the plain torque.",
     )
-    scaling.fill_effort_limits(draft, draft.config().robot.build(description))
-    safety.guess_rotors(draft, draft.config().robot.build(description))
-    safety.state_fallback(draft, draft.config().robot.build(description))
+    # Each step sees the robot as the steps before it have completed it.
+    for step in (scaling.fill_effort_limits, safety.guess_rotors, safety.state_fallback):
+        step(draft, draft.config().robot.build(description))
     robot = draft.config().robot.build(description)
     scaling.scale(draft, robot)
     return draft, robot

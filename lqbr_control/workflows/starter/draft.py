@@ -6,20 +6,27 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import yaml
+from numpy.typing import ArrayLike
 
 from lqbr_control.config import schema
 from lqbr_control.config.config import Config
 
-GUESS, WIDTH = "GUESS", 100
+GUESS = "GUESS"
+WIDTH = 100  # characters per line of a comment
+MAX_LISTED = 8  # names in one sentence
+# Text of this form needs no quotes, unless YAML or ROS would read the word as another type.
 PLAIN = re.compile(r"[A-Za-z_/][\w/.-]*", re.ASCII)
-BOOLEANS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null", "inf", "nan", "infinity"}
+RESERVED = {"y", "n", "yes", "no", "on", "off", "true", "false", "null", "inf", "nan", "infinity"}
 
 
 @dataclass
 class Draft:
+    """A configuration under construction, with the comments that explain its settings."""
+
     values: dict[str, Any] = field(default_factory=dict)
-    comments: dict[str, list[str]] = field(default_factory=dict)  # a key with no value is left open
+    comments: dict[str, list[str]] = field(default_factory=dict)
     guesses: list[str] = field(default_factory=list)
 
     def set(self, key: str, value: Any, comment: str = "") -> None:
@@ -27,9 +34,13 @@ class Draft:
         self.note(key, comment)
 
     def note(self, key: str, comment: str) -> None:
-        self.comments.setdefault(key, []).extend([comment] if comment else [])
+        """Comment on a setting. One that gets no value is written as a line to fill in."""
+        comments = self.comments.setdefault(key, [])
+        if comment:
+            comments.append(comment)
 
     def guess(self, key: str, comment: str) -> None:
+        """Mark a setting as one that the user must confirm."""
         self.note(key, f"{GUESS}: {comment}")
         self.guesses.append(f"{key}: {comment}")
 
@@ -37,40 +48,48 @@ class Draft:
         return schema.changed(Config(), self.values)
 
     def text(self, heading: str) -> str:
+        """Return the parameter file, with its settings in the order of the reference."""
         lines = [*_comment(heading, ""), "/**:", "  ros__parameters:"]
-        section = ""
-        for key in (key for key in schema.KEYS if key in self.comments):
-            if not key.startswith(f"{section}."):
-                section = key.split(".")[0]
+        section, indent = "", 6 * " "
+        for key in schema.KEYS.values():
+            if key.name not in self.comments:
+                continue
+            if key.section != section:
+                section = key.section
                 lines.append(f"    {section}:")
-            for comment in self.comments[key]:
-                lines += _comment(comment, 6 * " ")
-            name = key.split(".")[1]
-            known = key in self.values
-            lines.append(
-                f"      {name}: {_yaml(self.values[key])}" if known else f"      # {name}:"
-            )
+            for comment in self.comments[key.name]:
+                lines += _comment(comment, indent)
+            if key.name in self.values:
+                lines.append(f"{indent}{key.field}: {_yaml(self.values[key.name])}")
+            else:
+                lines.append(f"{indent}# {key.field}:")
         return "\n".join(lines)
 
 
 def listed(names: list[str]) -> str:
-    shown = ", ".join(names[:8])
-    return shown if len(names) <= 8 else f"{shown} and {len(names) - 8} more"
+    """Return names as a list in a sentence."""
+    shown = ", ".join(names[:MAX_LISTED])
+    return shown if len(names) <= MAX_LISTED else f"{shown} and {len(names) - MAX_LISTED} more"
+
+
+def rounded(values: ArrayLike, digits: int = 2) -> np.ndarray:
+    """Round to that many significant digits."""
+    return np.vectorize(lambda value: float(f"{value:.{digits}g}"))(values)
 
 
 def _comment(text: str, indent: str) -> list[str]:
     # A line break in a joint's name would otherwise end the comment, and begin a setting.
-    printable = "".join(c if c.isprintable() else "?" for c in text)
+    printable = "".join(letter if letter.isprintable() else "?" for letter in text)
     start = f"{indent}# "
     return textwrap.wrap(printable, WIDTH, initial_indent=start, subsequent_indent=start)
 
 
 def _yaml(value: Any) -> str:
-    """On one line, and read alike by ROS, which wants a point in every number of a double list."""
+    """Write a value on one line. ROS needs a decimal point in every number of a float list."""
     if isinstance(value, list):
         return f"[{', '.join(map(_yaml, value))}]"
     if not isinstance(value, str):
         return yaml.safe_dump(value).splitlines()[0]
-    if PLAIN.fullmatch(value) and value.lower() not in BOOLEANS:
+    if PLAIN.fullmatch(value) and value.lower() not in RESERVED:
         return value
     return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=sys.maxsize).strip()
