@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from lqbr_control.config.config import Config
 from lqbr_control.identification.adaptation import Adaptation
 from lqbr_control.job import Job, Result, finish
-from lqbr_control.messages.plan import Plan
+from lqbr_control.messages.plan import MAX_LEAD, Plan
 from lqbr_control.messages.plan_structure import build_structure
 from lqbr_control.messages.report import Mode, Report
 from lqbr_control.models.robot import Robot
@@ -30,7 +30,6 @@ from lqbr_control.policies.policy import Policy
 from lqbr_control.reference.motion import Motion
 from lqbr_control.reference.trajectory import Trajectory, Waypoints
 from lqbr_control.status import Status
-from lqbr_control.tracking.plan_follower import MAX_LEAD
 
 REGULATOR_RANGE = 0.2  # rad or m that the horizon's end may move before the end cost is redone
 
@@ -230,10 +229,6 @@ class Planner:
         self.adaptation.reset()
 
     # Live settings
-
-    def retune(self, config: Config) -> None:
-        finish(self.check(config))
-        self.adopt(config)
 
     def check(self, config: Config) -> Job[None]:
         """Refuse live settings that are malformed, or that fail in a rehearsal."""

@@ -14,9 +14,9 @@ import numpy as np
 from lqbr_control.config.config import Config
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.mpc.problem import MpcInput, MpcProblem
-from lqbr_control.optimize.trajectory.iterate import shift_rows
 from lqbr_control.optimize.trajectory.optimizer import Outcome, TrajectoryOptimizer
 from lqbr_control.optimize.trajectory.robust import RobustOptimizer
+from lqbr_control.optimize.trajectory.shift import shift_rows
 from lqbr_control.status import Status
 
 TOLERANCE = 1e-6  # of the predicted decrease, relative to the cost

@@ -10,7 +10,7 @@ from lqbr_control.config.config import Config
 from lqbr_control.config.sections.planning import ConstraintSettings
 from lqbr_control.costs.constraints import effort_limits
 from lqbr_control.estimation.estimator import noise_levels
-from lqbr_control.identification.adaptation import even_shares
+from lqbr_control.identification.sampling import covering_thetas
 from lqbr_control.linear import LinearDesign
 from lqbr_control.messages.plan_structure import recipe_of
 from lqbr_control.models.limits import Limits
@@ -138,9 +138,7 @@ class Offline:
     def _uncertain_models(self) -> np.ndarray:
         """Return rows of the dynamics' parameters: as configured, and then across the ranges."""
         uncertainty = Uncertainty(self._robot, self._config.uncertain)
-        further_models = self._config.optimize.models - 1 if len(uncertainty) else 0
-        fractions = even_shares(further_models, len(uncertainty))
-        return uncertainty.models(np.vstack([uncertainty.start, uncertainty.at(fractions)]))
+        return uncertainty.models(covering_thetas(uncertainty, self._config.optimize.models))
 
     def _starts(self, structure: str) -> np.ndarray:
         """Return initial states that are uniform in a box, shape (starts, 2 nq)."""
