@@ -1,6 +1,6 @@
 """A content-addressed disk cache of machine code.
 
-An entry's name hashes all that its code depends on, so it is never stale. It holds its own
+An entry's name hashes all that its code depends on, so it is never stale. It holds a
 checksum and appears by rename, so neither a truncated file nor a second writer can be misread.
 """
 
@@ -39,6 +39,7 @@ def entry(*identity: object) -> Path:
 
 
 def load(path: Path) -> bytes | None:
+    """An entry's content, or None if it is missing or damaged."""
     try:
         stored = path.read_bytes()
     except OSError:

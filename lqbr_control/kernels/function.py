@@ -1,4 +1,4 @@
-"""A kernel that Python calls like a function."""
+"""Kernels that Python calls like functions."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,7 +11,7 @@ from lqbr_control.kernels.ports import rows, shared
 
 
 class CompiledFunction:
-    """Maps vectors to arrays on one lane.
+    """A compiled function from vectors to arrays, evaluated at one point per call.
 
     A hot loop can write into `inputs`, call `run` and read `outputs`, which copies nothing.
     """
@@ -34,16 +34,20 @@ def _buffer(expression: ca.SX) -> np.ndarray:
 
 
 class BatchFunction:
-    """Maps each row of an array, given settings that all rows share, a vector of rows at a time."""
+    """A compiled function of each row of an array, and of settings that all rows share.
+
+    Each lane of the CPU's vectors takes one row.
+    """
 
     def __init__(self, name: str, row: ca.SX, settings: ca.SX, output: ca.SX) -> None:
         self._kernel = Kernel(name, [rows(row), shared(settings)], [rows(ca.cse(output))])
         self._settings = np.zeros(settings.numel())
-        self._rows, self._results = np.zeros((0, row.numel())), np.zeros((0, output.numel()))
+        self._rows = np.zeros((0, row.numel()))
+        self._results = np.zeros((0, output.numel()))
         self._calls: list[Callable[[], None]] = []
 
     def __call__(self, values: np.ndarray, settings: np.ndarray) -> np.ndarray:
-        """The result is a view, which the next call overwrites."""
+        """Return one row of results per row of `values`. The next call overwrites them."""
         count, width = len(values), self._kernel.width
         if count > len(self._rows):
             self._rows = np.zeros((padded(count, width), self._rows.shape[1]))
@@ -51,7 +55,8 @@ class BatchFunction:
             batches = [slice(first, first + width) for first in range(0, count, width)]
             bind = self._kernel.bind
             self._calls = [bind(self._rows[b], self._settings, self._results[b]) for b in batches]
-        self._rows[:count], self._settings[:] = values, settings
+        self._rows[:count] = values
+        self._settings[:] = settings
         for run in self._calls[: padded(count, width) // width]:
             run()
         return self._results[:count]

@@ -11,12 +11,12 @@ from lqbr_control.errors import ProblemError
 
 
 class Inputs:
-    """One flat vector of symbols, with a name and a default for each stretch of it."""
+    """One flat vector of symbols, with a name and a default for each part of it."""
 
     def __init__(self) -> None:
         self.symbol = ca.SX(0, 1)
         self._defaults = np.zeros(0)
-        self._places: dict[str, tuple[slice, tuple[int, ...]]] = {}
+        self._places: dict[str, tuple[slice, tuple[int, ...]]] = {}  # span and shape
 
     def __len__(self) -> int:
         return self._defaults.size
@@ -28,9 +28,13 @@ class Inputs:
         """The symbols of that name: a column, or a matrix if the default is one."""
         where, shape = self._place(name)
         symbols = self.symbol[where.start : where.stop, 0]
-        return ca.reshape(symbols, shape[1], shape[0]).T if len(shape) == 2 else symbols
+        if len(shape) != 2:
+            return symbols
+        rows, columns = shape
+        return ca.reshape(symbols, columns, rows).T  # CasADi fills by columns, and NumPy by rows
 
     def add(self, name: str, default: ArrayLike) -> ca.SX:
+        """Append an input with the shape of its default, and return its symbols."""
         if name in self._places:
             raise ProblemError(f"There is already an input named {name!r}: choose another name.")
         values = np.asarray(default, dtype=float)
@@ -41,12 +45,16 @@ class Inputs:
 
     def copy(self) -> "Inputs":
         """The same symbols, to which more can be added without touching the original."""
-        twin = Inputs()
-        twin.symbol, twin._defaults, twin._places = self.symbol, self._defaults, dict(self._places)
-        return twin
+        duplicate = Inputs()
+        duplicate.symbol = self.symbol
+        duplicate._defaults = self._defaults
+        duplicate._places = dict(self._places)
+        return duplicate
 
     def span(self, name: str) -> slice:
-        return self._place(name)[0]
+        """Where the input of that name lies in the flat vector."""
+        where, _ = self._place(name)
+        return where
 
     def values(self, **changes: ArrayLike) -> np.ndarray:
         """A new flat vector of the defaults, with these changes."""
@@ -55,7 +63,7 @@ class Inputs:
         return values
 
     def views(self, values: np.ndarray) -> SimpleNamespace:
-        """Each name's stretch of a flat vector, for loops that cannot afford to look names up."""
+        """A view of each name's part of a flat vector, for loops that cannot afford a look-up."""
         return SimpleNamespace(**{name: values[self.span(name)] for name in self})
 
     def assign(self, values: np.ndarray, /, **changes: ArrayLike) -> None:

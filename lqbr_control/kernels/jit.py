@@ -1,7 +1,7 @@
 """Numba compilation with the project's options and disk cache.
 
-Numba's own cache watches only the file that defines a function, so it serves stale code when a
-callee in another file changes, and it raises on a truncated entry.
+This replaces Numba's cache, which watches only the file that defines a function. That cache serves
+stale code when a callee in another file changes, and raises on a truncated entry.
 """
 
 import functools
@@ -21,9 +21,9 @@ from lqbr_control.kernels import cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# No fast-math flag may assume finite values: divergence is detected as NaN.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_EXACT_ENOUGH = {"contract", "reassoc", "nsz"}
+# None of these flags may assume finite values, because divergence is detected as NaN.
+_FAST_MATH = {"contract", "reassoc", "nsz"}
 
 
 def compiled(function: Function) -> Function:
@@ -41,11 +41,12 @@ def bound(function: Any, fixed: tuple, like: tuple) -> Callable[..., Any]:
 
     Numba would work out every argument's type on each call, which takes microseconds for tuples.
     """
-    return functools.partial(function.compile(tuple(map(numba.typeof, fixed + like))), *fixed)
+    signature = tuple(map(numba.typeof, fixed + like))
+    return functools.partial(function.compile(signature), *fixed)
 
 
 def _compile(function: Function, **options: bool) -> Function:
-    dispatcher = numba.njit(fastmath=_EXACT_ENOUGH, **_OPTIONS, **options)(function)
+    dispatcher = numba.njit(fastmath=_FAST_MATH, **_OPTIONS, **options)(function)
     dispatcher._cache = _FunctionCache(function)
     return dispatcher
 
@@ -61,6 +62,8 @@ def _source_files(module: ModuleType, found: set[str]) -> set[str]:
 
 
 class _FunctionCache(caching.NullCache):
+    """Keeps one function's machine code in the project's cache, behind Numba's interface."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
@@ -78,7 +81,11 @@ class _FunctionCache(caching.NullCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         content = cache.load(self._entry(signature))
         if content is None:
-            cache.progress.info("Compiling %s", self._function.__name__.strip("_"))
+            if not context.typing_context.callstack:  # its callees are not announced one by one
+                module = self._function.__module__.removeprefix("lqbr_control.")
+                cache.progress.info(
+                    "Compiling %s in %s", self._function.__name__.strip("_"), module
+                )
             return None
         context.refresh()
         return compiler.CompileResult._rebuild(context, *pickle.loads(content))

@@ -11,22 +11,26 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from lqbr_control.kernels import cache, emit, loops, program
-from lqbr_control.kernels.ports import Layout, Port
+from lqbr_control.kernels.ports import LaneLayout, Port
 from lqbr_control.kernels.products import Products
 from lqbr_control.kernels.target import host
 
 ALIGNMENT = 64  # bytes: a cache line, and the widest vector
+DOUBLE_BYTES = 8
 
 # Machine code lives as long as its engine, and compiled loops hold bare addresses.
 _engines: dict[Path, llvm.ExecutionEngine] = {}
 
 
 class Kernel:
-    """Evaluates `outputs` from `inputs` on `width` lanes at once; by default, all that fit.
+    """Machine code that evaluates `outputs` from `inputs` on `width` lanes at once.
 
-    It takes one float64 buffer a port, inputs first. No output may overlap an input. Structural
-    zeros of an output in lanes are not written, so that a sparse result costs only its entries.
-    The one safe overlap is an accumulator in lanes, whose entry i is read for output i alone.
+    By default, `width` is as many lanes as the CPU's vectors hold. The code takes one float64
+    buffer per port, inputs first. Structural zeros of an output in lanes are not written, so that a
+    sparse result costs only its entries.
+
+    No output may overlap an input. The one exception is an accumulator in lanes, whose entry i is
+    read for output i alone.
     """
 
     def __init__(
@@ -41,11 +45,12 @@ class Kernel:
         self._ports = [*inputs, *outputs]
         looped = products.looped if products else []
         inputs = [*inputs, *(product.result for product in looped)]
-        outputs = [*(factor for product in looped for factor in product[:2]), *outputs]
+        factors = [factor for product in looped for factor in (product.left, product.right)]
+        outputs = [*factors, *outputs]
         function = ca.Function(
             "kernel",
             [port.column for port in inputs],
-            [ca.densify(p.column) if p.layout is Layout.ROWS else p.column for p in outputs],
+            [_stored_column(port) for port in outputs],
         )
         path = cache.entry(
             function.serialize(),
@@ -62,8 +67,9 @@ class Kernel:
             code = cache.load(path)
             if code is None:
                 cache.progress.info("Compiling %s (%d operations)", name, function.n_nodes())
-                steps = program.Program(function).steps
-                code = _object_code(emit.emit(steps, inputs, outputs, self.width, len(looped)))
+                instructions = program.Program(function).instructions
+                ir = emit.emit(instructions, inputs, outputs, self.width, len(looped))
+                code = _object_code(ir)
                 cache.store(path, code)
             _engines[path] = _link(code)
         self.address: int = _engines[path].get_function_address(emit.ENTRY)
@@ -82,14 +88,19 @@ class Kernel:
 def aligned_zeros(*shape: int) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
-    spare = np.zeros(size + ALIGNMENT // 8)
-    start = -spare.ctypes.data % ALIGNMENT // 8
-    return spare[start : start + size].reshape(shape)
+    oversized = np.zeros(size + ALIGNMENT // DOUBLE_BYTES)
+    start = -oversized.ctypes.data % ALIGNMENT // DOUBLE_BYTES
+    return oversized[start : start + size].reshape(shape)
 
 
 def padded(count: int, width: int) -> int:
-    """The least multiple of `width` that holds `count`."""
+    """The smallest multiple of `width` that holds `count`."""
     return -(-count // width) * width
+
+
+def _stored_column(port: Port) -> ca.SX:
+    """Rows are stored in whole blocks, so their zeros are written too."""
+    return ca.densify(port.column) if port.layout is LaneLayout.ROWS else port.column
 
 
 def _target_machine() -> llvm.TargetMachine:

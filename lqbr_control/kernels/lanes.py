@@ -21,18 +21,14 @@ def dot_lanes(_: Any, left: Any, right: Any) -> Any:
             data = context.make_array(kind)(context, builder, array).data
             return builder.load(builder.bitcast(data, vector.as_pointer()), align=8)
 
+        def part(terms: Any, first: int, count: int) -> Any:
+            picks = ir.Constant(ir.VectorType(index, count), list(range(first, first + count)))
+            return builder.shuffle_vector(terms, terms, picks)
+
         terms = builder.fmul(*map(load, signature.args, arguments))
-        while width > 1:
+        while width > 1:  # add the upper half to the lower
             width //= 2
-            low, high = (
-                builder.shuffle_vector(
-                    terms,
-                    terms,
-                    ir.Constant(ir.VectorType(index, width), list(range(i, i + width))),
-                )
-                for i in (0, width)
-            )
-            terms = builder.fadd(low, high)
+            terms = builder.fadd(part(terms, 0, width), part(terms, width, width))
         return builder.extract_element(terms, index(0))
 
     return types.float64(left, right), generate

@@ -1,4 +1,4 @@
-"""A CasADi function as a list of primitive steps, each of which has a vector instruction."""
+"""A CasADi function as a list of primitive instructions that a vector unit can run."""
 
 import math
 from typing import NamedTuple
@@ -7,6 +7,8 @@ import casadi as ca
 
 from lqbr_control.errors import ModelError
 
+# CasADi's operations: those that LLVM has on vectors, those that the C library computes, and those
+# that `Program` rewrites in terms of the others.
 _DIRECT = "add sub mul neg sqrt fabs floor ceil fmin fmax copysign lt le eq ne if_else_zero".split()
 LIBM = (
     "exp expm1 log log1p pow tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf "
@@ -21,25 +23,36 @@ _PI_TAIL = (math.pi - _PI_HEAD) + math.sin(math.pi)
 _TAYLOR_TERMS = 11  # (pi/2)^22 / 22! = 2e-17
 
 
-class Step(NamedTuple):
+class Instruction(NamedTuple):
+    """One operation. Later instructions name its result by its index in the program."""
+
     operation: str  # a primitive, or "constant", "input" or "output"
-    operands: tuple[int, ...] = ()  # earlier steps
-    detail: tuple = ()  # a constant's (hex,); an input's or output's (port, index)
+    operands: tuple[int, ...] = ()
+    port: int = 0  # which input or output is read or written
+    entry: int = 0  # which of that port's values
+    constant: str = ""  # in hexadecimal, so that -0.0 differs from 0.0 and NaN equals itself
+
+
+SKIP = Instruction("skip")  # takes the place of a removed instruction, so that indices stay valid
 
 
 class Program:
+    """A function's `instructions`, in which no operation on the same operands occurs twice."""
+
     def __init__(self, function: ca.Function) -> None:
-        self.steps: list[Step] = []
-        self._known: dict[Step, int] = {}
-        registers: dict[int, int] = {}
+        self.instructions: list[Instruction] = []
+        self._indices: dict[Instruction, int] = {}
+        registers: dict[int, int] = {}  # the instruction whose result each of CasADi's now holds
         for k in range(function.n_instructions()):
             code = function.instruction_id(k)
             source, target = function.instruction_input(k), function.instruction_output(k)
             if code == ca.OP_OUTPUT:
-                index = function.sparsity_out(target[0]).row(target[1])
-                self._append(Step("output", (registers[source[0]],), (target[0], index)))
+                port, nonzero = target
+                entry = function.sparsity_out(port).row(nonzero)
+                self._append(Instruction("output", (registers[source[0]],), port, entry))
             elif code == ca.OP_INPUT:
-                registers[target[0]] = self._append(Step("input", (), tuple(source)))
+                port, entry = source
+                registers[target[0]] = self._append(Instruction("input", (), port, entry))
             elif code == ca.OP_CONST:
                 registers[target[0]] = self._constant(function.instruction_constant(k))
             elif code in _NAMES:
@@ -51,22 +64,24 @@ class Program:
                     "write it with arithmetic, comparisons and elementary functions."
                 )
 
-    def _append(self, step: Step) -> int:
-        index = self._known.setdefault(step, len(self.steps))
-        if index == len(self.steps):
-            self.steps.append(step)
+    def _append(self, instruction: Instruction) -> int:
+        index = self._indices.setdefault(instruction, len(self.instructions))
+        if index == len(self.instructions):
+            self.instructions.append(instruction)
         return index
 
     def _constant(self, value: float) -> int:
-        return self._append(Step("constant", (), (float(value).hex(),)))
+        return self._append(Instruction("constant", constant=float(value).hex()))
 
     def _do(self, operation: str, *operands: int) -> int:
-        if operation in ("add", "mul"):
+        if operation in ("add", "mul"):  # they commute, so a + b can reuse b + a
             operands = tuple(sorted(operands))
-        return self._append(Step(operation, operands))
+        return self._append(Instruction(operation, operands))
 
     def _lower(self, name: str, *operands: int) -> int:
-        do, constant, a, b = self._do, self._constant, operands[0], operands[-1]
+        """Append the primitives that compute one of CasADi's operations."""
+        do, constant = self._do, self._constant
+        a, b = operands[0], operands[-1]
         match name:
             case "assign":
                 return a
@@ -93,7 +108,10 @@ class Program:
         return do(name, *operands)
 
     def _sinusoid(self, angle: int, odd: bool) -> int:
-        """(-1)^k times a Taylor series in r = angle - k pi; libm would take one lane at a time."""
+        """The sine if `odd`, else the cosine: (-1)^k times a Taylor series in r = angle - k pi.
+
+        The C library would take one lane at a time.
+        """
         do, constant = self._do, self._constant
         half_turns = do("rint", do("mul", angle, constant(1 / math.pi)))
         r = angle
@@ -110,4 +128,6 @@ class Program:
             terms = [do("add", low, do("mul", high, power)) for low, high in pairs] + unpaired
             if len(terms) > 1:
                 power = do("mul", power, power)
-        return do("mul", do("mul", sign, r) if odd else sign, terms[0])
+        (series,) = terms
+        factor = do("mul", sign, r) if odd else sign
+        return do("mul", factor, series)

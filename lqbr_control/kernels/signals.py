@@ -9,6 +9,7 @@ def clip(value: ca.SX, lower: ca.SX, upper: ca.SX) -> ca.SX:
 
 
 def limited(value: ca.SX, limit: ca.SX) -> ca.SX:
+    """`value`, clipped to between -limit and limit."""
     return clip(value, -limit, limit)
 
 

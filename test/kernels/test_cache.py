@@ -4,25 +4,27 @@ import os
 import platform
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 PROGRAM = """
 import logging, sys
+sys.path.append(sys.argv[2])
 import casadi as ca, llvmlite, numba
-from lqbr_control.linear.regularization import update_damping
+from cached_loops import fourth_power, square
 from lqbr_control.kernels.function import CompiledFunction
 logging.basicConfig(level="INFO", stream=sys.stdout, format="%(message)s")
 mass = 2.0
 exec(sys.argv[1])
 x = ca.SX.sym("x")
-print(CompiledFunction("model", [x], [mass * x])(3.0)[0][0], update_damping(1.0, 4.0, -1.0, 0.0)[0])
+print(CompiledFunction("model", [x], [mass * x])(3.0)[0][0], square(2.0))
 """
 
 
 def start(folder, change="", **environment):
     environment = {**os.environ, "LQBR_CACHE_DIR": str(folder), **environment}
-    command = [sys.executable, "-c", PROGRAM, change]
+    command = [sys.executable, "-c", PROGRAM, change, str(Path(__file__).parent)]
     return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
 
 
@@ -56,6 +58,11 @@ def test_writers_at_once_and_truncated_files_do_no_harm(tmp_path):
         entry.write_bytes(entry.read_bytes()[:-100])
     assert outcome(start(tmp_path)) == (2, "6.0 4.0")
     assert outcome(start(tmp_path)) == (0, "6.0 4.0")
+
+
+def test_a_loop_and_those_that_it_calls_are_announced_once(tmp_path):
+    assert outcome(start(tmp_path, "fourth_power(2.0)")) == (2, "6.0 4.0")
+    assert len(list(tmp_path.iterdir())) == 3
 
 
 def test_an_unusable_cache_folder_only_costs_time(tmp_path):

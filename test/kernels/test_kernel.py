@@ -28,10 +28,10 @@ def every_operation(a, b, c):
 
 
 @pytest.mark.parametrize("width", [1, 2, 4, 8, 16])
-@pytest.mark.parametrize("part_steps", [7, 3000])
-def test_any_width_and_layout_matches_casadi(width, part_steps, monkeypatch, tmp_path):
+@pytest.mark.parametrize("part_length", [7, 3000])
+def test_any_width_and_layout_matches_casadi(width, part_length, monkeypatch, tmp_path):
     monkeypatch.setenv("LQBR_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(emit, "PART_STEPS", part_steps)
+    monkeypatch.setattr(emit, "PART_LENGTH", part_length)
     a, b, c = ca.SX.sym("a"), ca.SX.sym("b", 3), ca.SX.sym("c")
     values = every_operation(a, b[1], c)
     kernel = Kernel("test", [lanes(a), rows(b), shared(c)], [rows(values), lanes(values)], width)
