@@ -14,7 +14,7 @@ PACKAGE = "lqbr_control"
 def package_share(package: str, near: Path | None = None) -> Path:
     """A package's data: in a sourced workspace, or else in the source tree around `near`.
 
-    Our own is taken from wherever this code came from.
+    This package's data is looked for beside this code first.
     """
     prefixes = [*os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep), sys.prefix]
     folders = [Path(prefix, "share", package) for prefix in prefixes if prefix]
@@ -24,19 +24,21 @@ def package_share(package: str, near: Path | None = None) -> Path:
     for folder in folders:
         if os.path.isfile(folder / "package.xml"):
             return folder
-    for folder in _around(near.absolute(), package) if near else ():
-        if _declared_name(folder) == package:
-            return folder
+    if near:
+        for folder in _around(near.absolute(), package):
+            if _declared_name(folder) == package:
+                return folder
     raise ConfigError(f"Cannot find the ROS package {package!r}: source its workspace first.")
 
 
 def _around(near: Path, package: str) -> Iterator[Path]:
+    """The folders in which a source tree that holds `near` may keep the package."""
     for folder in (near, *near.parents):
         yield from (folder, folder / package, folder / "src" / package)
 
 
 def _declared_name(folder: Path) -> str:
-    """A clone's folder need not bear its package's name."""
+    """The name in the folder's package.xml, which a clone's folder need not bear."""
     try:
         return ET.parse(folder / "package.xml").findtext("name", "").strip()
     except (OSError, ET.ParseError, ValueError):

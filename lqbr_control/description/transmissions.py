@@ -1,10 +1,11 @@
-"""What a URDF says or suggests about each joint's part: driven, passive, or part of a gripper."""
+"""What a URDF says or suggests about each joint's role: driven, passive, or part of a gripper."""
 
+import math
 import re
 import xml.etree.ElementTree as ET
 
 from lqbr_control.description import urdf
-from lqbr_control.description.xml_tree import numbers
+from lqbr_control.description.xml_tree import number
 
 GRIPPER = re.compile("grip|finger|thumb|knuckle|jaw|claw", re.IGNORECASE)
 
@@ -28,10 +29,11 @@ def without_effort_interface(robot: ET.Element) -> list[str]:
 
 
 def zero_effort_joints(robot: ET.Element) -> list[str]:
+    """Joints whose effort limit is 0, which means either that they are passive, or "unknown"."""
     return [
         joint.attrib["name"]
         for joint in robot.findall("joint")
-        if numbers(joint, "limit", "effort", [1], float("inf"))[0] == 0
+        if number(joint, "limit", "effort", default=1, max_magnitude=math.inf) == 0
     ]
 
 
@@ -40,25 +42,29 @@ def rotor_inertias(robot: ET.Element) -> dict[str, float]:
     inertias = {}
     for transmission in robot.findall("transmission[joint]"):
         stated = {
-            e.tag: float(numbers(e, ".", "value", [0])[0])
+            e.tag: number(e, ".", "value", 0)
             for e in transmission.findall("actuator/*")
             if e.tag in ("drake:gear_ratio", "drake:rotor_inertia")
         }
-        ratio, rotor = stated.get("drake:gear_ratio", 1), stated.get("drake:rotor_inertia", 0)
+        ratio = stated.get("drake:gear_ratio", 1)
+        rotor = stated.get("drake:rotor_inertia", 0)
         inertias[transmission.findall("joint")[0].get("name", "")] = ratio**2 * rotor
     return inertias
 
 
 def gripper_joints(robot: ET.Element) -> set[str]:
     """Joints at the end of an arm that are named like fingers, or that only move their mimics."""
-    joints, above = urdf.movable_joints(robot), urdf.joints_above(robot)
-    chains = {name: above[joint.child] for name, joint in joints.items()}
-    leaders = {joint.mimics for joint in joints.values()}
-    carriers = {up for name in joints if not joints[name].mimics for up in chains[name][:-1]}
+    joints = urdf.movable_joints(robot)
+    above_link = urdf.joints_above(robot)
+    ancestors = {name: above_link[joint.child][:-1] for name, joint in joints.items()}
+    mimicked = {joint.mimics for joint in joints.values()}
+    independent = [name for name, joint in joints.items() if not joint.mimics]
+    carry_independent = {ancestor for name in independent for ancestor in ancestors[name]}
+    move_only_mimics = mimicked - carry_independent
 
     def begins_gripper(name: str) -> bool:
-        on_arm = any(not GRIPPER.search(up) for up in chains[name][:-1])
-        return on_arm and (bool(GRIPPER.search(name)) or name in leaders - carriers)
+        on_arm = any(not GRIPPER.search(ancestor) for ancestor in ancestors[name])
+        return on_arm and (bool(GRIPPER.search(name)) or name in move_only_mimics)
 
-    first = set(filter(begins_gripper, joints))
-    return {name for name in joints if first.intersection(chains[name])}
+    roots = set(filter(begins_gripper, joints))
+    return {name for name in joints if name in roots or roots.intersection(ancestors[name])}

@@ -17,7 +17,7 @@ from lqbr_control.description.urdf_rules import (
     link_inertia,
     link_name,
 )
-from lqbr_control.description.xml_tree import MAX_BYTES, numbers, read_xml, to_text, words
+from lqbr_control.description.xml_tree import MAX_BYTES, number, numbers, read_xml, to_text, words
 from lqbr_control.errors import ModelError
 from lqbr_control.reading import read_limited
 
@@ -27,8 +27,8 @@ class Joint:
     """A movable joint as the URDF states it. A missing effort or speed limit is infinite."""
 
     name: str
-    kind: str
-    child: str
+    kind: str  # revolute, continuous or prismatic
+    child: str  # the link that it moves
     lower: float
     upper: float
     velocity_limit: float
@@ -41,9 +41,11 @@ class Joint:
 def read_file(path: str | Path, xacro_arguments: Sequence[str] = ()) -> bytes:
     """The file's URDF, expanded if it holds xacro, whatever the file is called."""
     text = read_limited(path, "URDF", MAX_BYTES, ModelError)
-    if xacro_arguments or xacro_expansion.has_macros(read_xml(text)):
-        return xacro_expansion.expand(Path(path), xacro_arguments)
-    return text
+    try:
+        is_xacro = bool(xacro_arguments) or xacro_expansion.has_macros(read_xml(text))
+    except ModelError as error:
+        raise ModelError(f"Cannot read {path}. {error}") from None
+    return xacro_expansion.expand(Path(path), xacro_arguments) if is_xacro else text
 
 
 def parse(text: str | bytes) -> ET.Element:
@@ -61,6 +63,7 @@ def parse(text: str | bytes) -> ET.Element:
 
 
 def movable_joints(robot: ET.Element) -> dict[str, Joint]:
+    """The joints that are not fixed, by name, in the file's order."""
     joints = (_joint(e) for e in robot.findall("joint") if e.get("type") in MOVABLE)
     return {joint.name: joint for joint in joints}
 
@@ -96,7 +99,8 @@ def reduced(robot: ET.Element, locked: Mapping[str, float]) -> str:
             ET.SubElement(joint, role, link=link_name(source, role))
         xyz, rpy = _origin(source, "origin")
         if locked.get(name):
-            motion, rotation = _axis(source) * locked[name], pin.rpy.rpyToMatrix(rpy)
+            motion = _axis(source) * locked[name]
+            rotation = pin.rpy.rpyToMatrix(rpy)
             if kind == "prismatic":
                 xyz += rotation @ motion
             else:
@@ -110,11 +114,12 @@ def reduced(robot: ET.Element, locked: Mapping[str, float]) -> str:
 
 
 def _add_inertial(link: ET.Element, source: ET.Element) -> None:
-    (mass, inertia), (xyz, rpy) = link_inertia(source), _origin(source, "inertial/origin")
-    least = np.linalg.eigvalsh(inertia)[0]
+    mass, inertia = link_inertia(source)
+    xyz, rpy = _origin(source, "inertial/origin")
+    min_moment = np.linalg.eigvalsh(inertia).min()
     # MuJoCo takes neither a moment rounded below zero, nor a singular inertia that is turned.
-    if least < 0 or (least < 1e-13 and np.triu(inertia, 1).any()):
-        inertia += (1e-12 - least) * np.eye(3)
+    if min_moment < 0 or (min_moment < 1e-13 and np.triu(inertia, 1).any()):
+        inertia += (1e-12 - min_moment) * np.eye(3)
     inertial = ET.SubElement(link, "inertial")
     ET.SubElement(inertial, "origin", xyz=words(xyz), rpy=words(rpy))
     ET.SubElement(inertial, "mass", value=repr(mass))
@@ -136,9 +141,10 @@ def _axis(joint: ET.Element) -> np.ndarray:
 def _joint(element: ET.Element) -> Joint:
     def limit(key: str) -> float:
         # The format's default for one missing bound is 0.
-        return float(numbers(element, "limit", key, [0], math.inf)[0])
+        return number(element, "limit", key, 0, math.inf)
 
-    kind, mimic = element.attrib["type"], element.find("mimic")
+    kind = element.attrib["type"]
+    mimic = element.find("mimic")
     return Joint(
         name=element.attrib["name"],
         kind=kind,
@@ -148,7 +154,7 @@ def _joint(element: ET.Element) -> Joint:
         # Exporters write 0 for an unknown limit, and Gazebo -1 for none.
         velocity_limit=max(limit("velocity"), 0) or math.inf,
         effort_limit=max(limit("effort"), 0) or math.inf,
-        damping=float(numbers(element, "dynamics", "damping", [0])[0]),
-        friction=float(numbers(element, "dynamics", "friction", [0])[0]),
+        damping=number(element, "dynamics", "damping", 0),
+        friction=number(element, "dynamics", "friction", 0),
         mimics=None if mimic is None else mimic.get("joint", "?"),
     )

@@ -7,7 +7,7 @@ from collections import Counter
 
 import numpy as np
 
-from lqbr_control.description.xml_tree import numbers
+from lqbr_control.description.xml_tree import number, numbers
 from lqbr_control.errors import ModelError
 
 MAX_LINKS = 1000
@@ -16,6 +16,7 @@ MOMENTS = ("ixx", "ixy", "ixz", "iyy", "iyz", "izz")
 
 
 def link_name(joint: ET.Element, role: str) -> str:
+    """The name of the joint's "parent" or "child" link."""
     element = joint.find(role)
     if element is None or not element.get("link"):
         raise ModelError(f'Joint {joint.get("name")!r} needs a <{role} link="...">.')
@@ -25,26 +26,27 @@ def link_name(joint: ET.Element, role: str) -> str:
 def link_inertia(link: ET.Element) -> tuple[float, np.ndarray]:
     """The mass, and the inertia (3, 3) about the centre of mass, of a link with an <inertial>."""
 
-    def number(tag: str, key: str) -> float:
-        value = float(numbers(link, f"inertial/{tag}", key, [math.nan])[0])
+    def required(tag: str, key: str) -> float:
+        value = number(link, f"inertial/{tag}", key, math.nan)
         if math.isnan(value):
             raise ModelError(
                 f'The <inertial> of link {link.get("name")!r} needs <{tag} {key}="...">.'
             )
         return value
 
-    mass = number("mass", "value")
-    xx, xy, xz, yy, yz, zz = (number("inertia", key) for key in MOMENTS)
+    mass = required("mass", "value")
+    xx, xy, xz, yy, yz, zz = (required("inertia", key) for key in MOMENTS)
     return mass, np.array([[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]])
 
 
 def check_robot(robot: ET.Element) -> None:
-    links = _names(robot, "link")
+    """Raise a `ModelError` that names the first link or joint to break a rule."""
+    links = _unique_names(robot, "link")
     if not links:
         raise ModelError("The URDF has no <link>: it is empty, or holds only macros for another.")
     if len(links) > MAX_LINKS:
         raise ModelError(f"{len(links)} links are over the limit of {MAX_LINKS}.")
-    _names(robot, "joint")
+    _unique_names(robot, "joint")
     for link in robot.findall("link[inertial]"):
         _check_inertial(link)
     parents: dict[str, str] = {}
@@ -81,7 +83,7 @@ def _check_connected(links: set[str], parents: dict[str, str]) -> None:
         raise ModelError(f"The links {loop} form a loop, but a URDF is a tree.")
 
 
-def _names(robot: ET.Element, tag: str) -> set[str]:
+def _unique_names(robot: ET.Element, tag: str) -> set[str]:
     counts = Counter(element.get("name", "") for element in robot.findall(tag))
     for name, count in counts.items():
         if not name:
@@ -92,9 +94,13 @@ def _names(robot: ET.Element, tag: str) -> set[str]:
 
 
 def _check_single(owner: ET.Element, *tags: str) -> None:
-    """Parsers disagree on which of two to take."""
+    """Refuse a tag that is repeated with other values, since parsers disagree on which counts."""
+
+    def attributes(element: ET.Element) -> str:
+        return str([sorted(inner.items()) for inner in element.iter()])
+
     for tag in tags:
-        if len({str([sorted(e.items()) for e in one.iter()]) for one in owner.findall(tag)}) > 1:
+        if len(set(map(attributes, owner.findall(tag)))) > 1:
             raise ModelError(
                 f"{owner.tag.capitalize()} {owner.get('name')!r} has more than one <{tag}>, "
                 "and they differ: keep one."
@@ -103,7 +109,7 @@ def _check_single(owner: ET.Element, *tags: str) -> None:
 
 def _check_origin(owner: ET.Element, tag: str) -> None:
     for key in ("xyz", "rpy"):
-        numbers(owner, tag, key, [0, 0, 0])
+        numbers(owner, tag, key, [0, 0, 0])  # which raises if they are malformed
     if owner.find(f"{tag}[@quat_xyzw]") is not None:
         raise ModelError(
             f"{owner.tag.capitalize()} {owner.get('name')!r} has an <origin quat_xyzw>, which is "
@@ -114,12 +120,14 @@ def _check_origin(owner: ET.Element, tag: str) -> None:
 def _check_inertial(link: ET.Element) -> None:
     _check_single(link, "inertial", "inertial/origin", "inertial/mass", "inertial/inertia")
     _check_origin(link, "inertial/origin")
-    name, (mass, inertia) = link.get("name"), link_inertia(link)
+    name = link.get("name")
+    mass, inertia = link_inertia(link)
     if mass < 0:
         raise ModelError(f"Link {name!r} has a negative <mass>: correct it.")
-    least, _, most = np.linalg.eigvalsh(inertia)
-    if least < -max(1e-3 * most, 1e-7):  # less is rounding, as in a thin rod or a screw
+    smallest, _, largest = np.linalg.eigvalsh(inertia)
+    rounding = max(1e-3 * largest, 1e-7)  # kg m^2, as in the inertia of a thin rod or a screw
+    if smallest < -rounding:
         raise ModelError(
-            f"The <inertia> of link {name!r} has the negative principal moment {least:.3g}, which "
-            "no body has: correct it."
+            f"The <inertia> of link {name!r} has the negative principal moment {smallest:.3g}, "
+            "which no body has: correct it."
         )

@@ -14,16 +14,21 @@ from pathlib import Path
 from lqbr_control.description.packages import package_share
 from lqbr_control.errors import ConfigError, ModelError
 
-MAX_SECONDS, MAX_MEMORY = 20, 2_000_000_000
+MAX_SECONDS = 20
+MAX_MEMORY = 2_000_000_000  # bytes
 
 
 def has_macros(robot: ET.Element) -> bool:
-    """Plain URDFs leave `$(find ...)` in mesh paths and plugins, so those do not count."""
-    read = [*robot.findall("link"), *robot.findall("link/inertial//"), *robot.findall("joint//")]
-    values = (value for e in (*read, *robot.findall("joint")) for value in e.attrib.values())
-    return any(element.tag.startswith("xacro:") for element in robot.iter()) or any(
-        "${" in value or "$(" in value for value in values
-    )
+    """Whether a description holds xacro's tags, or its substitutions in an element that we read.
+
+    Plain URDFs leave `$(find ...)` in mesh paths and plugins, so those do not count.
+    """
+    if any(element.tag.startswith("xacro:") for element in robot.iter()):
+        return True
+    paths = "link", "link/inertial//", "joint", "joint//"
+    elements = (element for path in paths for element in robot.findall(path))
+    values = (value for element in elements for value in element.attrib.values())
+    return any("${" in value or "$(" in value for value in values)
 
 
 def expand(path: Path, arguments: Sequence[str]) -> bytes:
@@ -44,14 +49,19 @@ def expand(path: Path, arguments: Sequence[str]) -> bytes:
 
 
 def _expand_here(path: str, *arguments: str) -> None:
+    """Write the URDF to standard output, or exit with the reason why there is none."""
     import xacro
     from xacro import substitution_args
+
+    stated = dict(text.split(":=", 1) for text in arguments)
+    used: set[str] = set()
+    missing_packages: dict[str, str] = {}  # the error for each, by the address that stands for it
 
     def find(package: str) -> str:
         try:
             return str(package_share(package, Path(path).parent))
         except ConfigError as error:  # harmless in the path of a mesh or a plugin's file
-            missing[f"package://{package}/"] = str(error)
+            missing_packages[f"package://{package}/"] = str(error)
             return f"package://{package}"
 
     def argument(name: str, args: dict[str, str]) -> str:
@@ -60,23 +70,24 @@ def _expand_here(path: str, *arguments: str) -> None:
         used.add(name)
         return args[name]
 
-    used: set[str] = set()
-    missing: dict[str, str] = {}
-    given = dict(text.split(":=", 1) for text in arguments)
-    # xacro's own lookups need a sourced ROS install, and ignore a misspelt argument.
+    # xacro's lookups need a sourced ROS install, and ignore a misspelt argument. It has no public
+    # way to replace them.
     substitution_args._eval_find = substitution_args._eval_dict["find"] = find
     substitution_args._eval_arg = argument
-    known = dict(given)  # xacro adds each declared argument's default
-    output, sys.stdout = sys.stdout, sys.stderr  # macros may print
+    mappings = dict(stated)  # xacro adds each declared argument's default
+    output = sys.stdout
+    sys.stdout = sys.stderr  # macros may print
     try:
         resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY, MAX_MEMORY))
-        text = xacro.process_file(path, mappings=known).toxml()
+        text = xacro.process_file(path, mappings=mappings).toxml()
     except Exception as error:  # an expression in a macro can raise anything
-        causes = (cause for address, cause in missing.items() if address in str(error))
-        sys.exit(next(causes, str(error) or type(error).__name__))
-    declared = {name for name in known if name not in given} | used
+        for address, cause in missing_packages.items():
+            if address in str(error):
+                sys.exit(cause)
+        sys.exit(str(error) or type(error).__name__)
+    declared = (mappings.keys() - stated.keys()) | used
     sources = "".join(Path(name).read_text() for name in (path, *xacro.all_includes))
-    for name in given.keys() - used:
+    for name in stated.keys() - used:
         if f'"{name}"' not in sources and f"'{name}'" not in sources:
             sys.exit(f"it has no argument {name!r}, only: {', '.join(sorted(declared)) or 'none'}.")
     output.write(text)

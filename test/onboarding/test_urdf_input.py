@@ -204,3 +204,9 @@ def test_a_missing_limit_is_asked_for(lqbr, tmp_path, limit, cause):
     (tmp_path / "arm.yaml").write_text("/**: {ros__parameters: {robot.urdf: arm.urdf}}")
     result = lqbr("simulate", "arm.yaml")
     assert result.code == 2 and cause in result.err
+
+
+def test_a_file_that_is_not_xml_is_named(tmp_path):
+    (tmp_path / "robot.yaml").write_text("robot: {urdf: arm.urdf}")
+    with pytest.raises(ModelError, match=r"robot\.yaml.* not well-formed XML"):
+        Robot.from_urdf(tmp_path / "robot.yaml")
