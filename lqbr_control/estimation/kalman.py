@@ -1,4 +1,4 @@
-"""One step of the state estimator's Kalman filter, as one kernel. docs/estimation.md derives it.
+"""One step of the state estimator's Kalman filter, as one kernel. docs/estimation.md explains it.
 
 The mean (q, v, d), where d is the disturbance effort, follows the full nonlinear model. The
 covariance is kept per joint, over (q, v, b), where b = inv(M) d is the acceleration that the model

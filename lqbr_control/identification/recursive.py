@@ -41,7 +41,7 @@ def identify(
     The covariance then moves the fraction `forgetting` of the way back to the prior's.
     """
     counts, n = belief.counts, belief.theta.size
-    nothing = np.int64(0)  # for a literal, Numba would compile a second copy of the update
+    nothing = n - n  # for a literal 0, Numba would compile a second copy of the update
     if _try_update(regressor, samples, last, belief, ranges, nothing):
         counts[OUTLIERS] = max(counts[OUTLIERS] - 1, 0)
         if not regressor.moving[0]:  # at rest, stiction would repeat one small error for ever

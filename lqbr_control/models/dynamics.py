@@ -98,9 +98,6 @@ class Dynamics:
         """The commands that hold the robot still, S' (g(q) - disturbance) / actuator_gain."""
         return self._commands(self.gravity_torque(q) - self.parameters["disturbance"])
 
-    def gravity(self, q: ca.SX) -> ca.SX:
-        return self.with_parameters(self.gravity_torque(q))
-
     def state_error(self, reference: ca.SX) -> ca.SX:
         """x - reference, the short way round for continuous joints."""
         return difference(self.x, reference, self.robot.state_wraps)

@@ -9,6 +9,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from lqbr_control.cli.main import main
 from lqbr_control.messages.recording import Recording
+from lqbr_control.messages.report import Mode
 from lqbr_control.workflows.trials import run_trials
 
 NAME = "cartpole_uncertain"
@@ -35,16 +36,19 @@ def write_bag(folder, reports):
     with Writer(folder, version=9) as bag:
         states = bag.add_connection("/bot/joint_states", state, typestore=store)
         commands = bag.add_connection("/bot/effort_controller/commands", array, typestore=store)
-        for row in reports[reports[:, 1] == 2]:
-            stamp = 1_700_000_000 * 10**9 + round(row[0] * 1e9)
+        active = reports.select(reports.scalar("mode") == Mode.ACTIVE)
+        rows = zip(
+            active.time, active["position"] + active["residual"], active["command"], strict=True
+        )
+        for seconds, (slider, pole), command in rows:
+            stamp = 1_700_000_000 * 10**9 + round(seconds * 1e9)
             time = types["builtin_interfaces/msg/Time"](*divmod(stamp, 10**9))
             header = types["std_msgs/msg/Header"](time, "")
-            slider, pole = row[4:6] + row[12:14]
             positions = np.array([np.angle(np.exp(1j * pole)), slider])
             messages = [
                 (states, types[state](header, ["pole", "slider"], positions, none, none)),
                 (states, types[state](header, ["finger"], np.zeros(1), none, none)),
-                (commands, types[array](layout, row[10:11])),
+                (commands, types[array](layout, command)),
             ]
             for late, (connection, message) in enumerate(messages):
                 bag.write(
@@ -77,7 +81,7 @@ def test_identify_says_what_the_data_cannot_determine(recorded, capsys):
 
 def test_identify_refuses_what_it_cannot_use(recorded, tmp_path, capsys):
     (tmp_path / "notes.mcap").write_text("not a bag")
-    write_bag(tmp_path / "bag", Recording.load(recorded).tracks["reports"][:50])
+    write_bag(tmp_path / "bag", Recording.load(recorded).tracks["reports"].select(slice(50)))
     cases = [
         ((NAME, tmp_path / "missing"), "There is no"),
         ((NAME, tmp_path / "notes.mcap"), "not a ROS 2 bag"),

@@ -4,15 +4,13 @@ from adaptive_cases import two_links
 
 from lqbr_control.errors import PlanError
 from lqbr_control.messages.plan import PlanFormat
-from lqbr_control.messages.report import report_layout
 
 
 def errors_from_truth(loop, ticks_ahead):
     tracks = loop.record()
     loop.run(1.2)
-    state = report_layout(loop.plant.robot).columns["state"]
-    estimates, truth = tracks["reports"].rows()[:, state], tracks["truth"].rows()
-    return np.abs(estimates[200:1000] - truth[200 + ticks_ahead : 1000 + ticks_ahead, 1:5]).max(0)
+    estimates, truth = (tracks[name].track()["state"] for name in ("reports", "truth"))
+    return np.abs(estimates[200:1000] - truth[200 + ticks_ahead : 1000 + ticks_ahead]).max(0)
 
 
 def test_the_estimate_is_of_the_moment_at_which_the_command_acts():
