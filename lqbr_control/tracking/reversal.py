@@ -25,6 +25,9 @@ ARMING_TIME = 0.3  # s
 # No other joint's unexplained effort may lately have changed by this fraction of this joint's.
 ISOLATION_FRACTION = 0.4
 ISOLATION_BANDWIDTH = 15.0  # rad/s
+# On arming, an undeclared load changes them all. So that is then waived for a joint that moves
+# faster than such a load would make it sag.
+MAX_SAGGING_SPEED = 0.4  # rad/s
 # The joint must have mirrored its command for this fraction of the last 1 / bandwidth seconds.
 MIRRORED_FRACTION = 0.7
 MIRRORED_BANDWIDTH = 150.0  # rad/s
@@ -52,11 +55,12 @@ def is_reversed(
     just_armed = filters.kernel.states["watched_for"] < ARMING_TIME
     mirrored = opposed * ca.fmax(alike_in_size * alike_in_growth, just_armed * alike_in_change)
     mirrored *= (growth > MIN_GROWTH) * (ca.fabs(sent) > MIN_EFFORT * friction)
-    mirrored *= _is_isolated(filters, r, friction)
-    lately = filters.first_order("mirrored", mirrored, MIRRORED_BANDWIDTH) > MIRRORED_FRACTION
 
     # The speed is taken from the positions, since reversed velocities mirror the command too.
     speed = filters.first_order("speed_by_positions", travel / filters.dt, MIRRORED_BANDWIDTH)
+    faster_than_a_sag = just_armed * (ca.fabs(speed) > MAX_SAGGING_SPEED)
+    mirrored *= ca.fmax(_is_isolated(filters, r, friction), faster_than_a_sag)
+    lately = filters.first_order("mirrored", mirrored, MIRRORED_BANDWIDTH) > MIRRORED_FRACTION
     proven = _has_followed(filters, travel, tracking_error)
     min_speed = ca.if_else(proven, MIN_SPEED_ONCE_PROVEN, MIN_SPEED)
     return mirrored * lately * (ca.sign(delivered) * speed > min_speed)
