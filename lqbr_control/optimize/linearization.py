@@ -2,6 +2,7 @@
 
 Each linearizer is built once and then evaluated at any point, for any model and weights. The cost's
 Hessian is that of Gauss-Newton, which is exact where the cost's residuals vanish, as at a goal.
+Use a linearizer from one thread at a time.
 """
 
 from collections.abc import Sequence

@@ -1,7 +1,7 @@
 """A matrix stored as rows of vectors, for kernels whose lanes run across columns.
 
-A product A B is then sum_k A[i, k] * (row k of B): A is read as scalars, which every lane shares,
-and B as tiles, each W entries of one row. CasADi sees a tile as one symbol.
+A product A B is then sum_k A[i, k] * (row k of B). A is read as scalars, which are the same in
+every lane. B is read as tiles, each W entries of one row, which CasADi sees as one symbol.
 """
 
 import casadi as ca
