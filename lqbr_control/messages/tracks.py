@@ -47,8 +47,6 @@ class Track:
 
     def __getitem__(self, name: str) -> np.ndarray:
         """Return a view of a field or a group of fields, with shape (samples, its size)."""
-        if not isinstance(name, str):
-            return self.rows[name]
         return self.rows[:, self.layout.columns[name]]
 
     def scalar(self, name: str) -> np.ndarray:
