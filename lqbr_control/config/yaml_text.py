@@ -1,5 +1,6 @@
 """Parses YAML within limits on its size, and without the implicit numbers of YAML 1.1."""
 
+import re
 from typing import Any, ClassVar
 
 import yaml
@@ -9,6 +10,8 @@ from lqbr_control.errors import ConfigError
 MAX_DEPTH = 16  # levels of nesting
 MAX_VALUES = 50_000
 KEPT_TAGS = ("bool", "null", "merge")  # the implicit types that are still recognized
+# Text from a web page can have these as indentation, or after a colon or a comma.
+MISPLACED_NO_BREAK_SPACE = re.compile("(^|:)\N{NO-BREAK SPACE}")
 
 
 class _Loader(yaml.SafeLoader):
@@ -23,6 +26,13 @@ class _Loader(yaml.SafeLoader):
         super().__init__(text)
         self._depth = self._values = 0
         self._sizes: dict[yaml.Node | None, int] = {}
+
+    def scan_plain(self) -> yaml.ScalarToken:
+        """Name a no-break space, which YAML would take for a letter and blame on a later line."""
+        token = super().scan_plain()
+        if MISPLACED_NO_BREAK_SPACE.search(token.value):
+            raise _refusal("it has a no-break space (U+00A0): type a plain space instead", token)
+        return token
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
         """Count an alias as the values that it expands to, since a few can expand to billions."""

@@ -74,6 +74,8 @@ BROKEN = {
     "repeated key": (CLEAN + "    mpc: {dt: 0.1}\n", "mpc appears twice"),
     "dotted and nested": (CLEAN + "    mpc.horizon: 81\n", "mpc.horizon two values"),
     "tab": (CLEAN.replace("    ", "\t"), "line 3"),
+    "no-break space": (CLEAN.replace("effort: ", "effort:\xa0"), "no-break space"),
+    "no-break indent": (CLEAN.replace("    mpc", "\xa0" * 4 + "mpc"), "no-break space"),
     "two documents": (f"{CLEAN}---\n{CLEAN}", "single document"),
     "octal": (ours("mpc.horizon: 010"), "'010'"),
     "sexagesimal": (ours("simulation.duration: 1:30"), "'1:30'"),
@@ -107,7 +109,7 @@ BROKEN = {
 @pytest.mark.parametrize("case", BROKEN)
 def test_a_broken_configuration_exits_2_with_its_cause(lqbr, tmp_path, case):
     text, cause = BROKEN[case]
-    (tmp_path / "a.yaml").write_text(text)
+    (tmp_path / "a.yaml").write_text(text, "utf-8")
     result = lqbr("check", "a.yaml", "--json")
     assert (result.code, result.out) == (2, "")
     assert cause in result.err
