@@ -18,7 +18,7 @@ from lqbr_control.identification.history import SampleHistory
 from lqbr_control.identification.model_bank import ModelBank, reweight
 from lqbr_control.identification.recursive import identify
 from lqbr_control.identification.regressor import Regressor, build_regressor, tuned
-from lqbr_control.identification.sampling import covering_thetas, even_shares  # noqa: F401
+from lqbr_control.identification.sampling import covering_thetas
 from lqbr_control.identification.windows import OVERLAP, mean_motion
 from lqbr_control.kernels.jit import bound, compiled
 from lqbr_control.messages.report import ARMED, Report

@@ -41,8 +41,8 @@ def identify(
     The covariance then moves the fraction `forgetting` of the way back to the prior's.
     """
     counts, n = belief.counts, belief.theta.size
-    nothing = n - n  # for a literal 0, Numba would compile a second copy of the update
-    if _try_update(regressor, samples, last, belief, ranges, nothing):
+    none_forgotten = n - n  # for a literal 0, Numba would compile a second copy of the update
+    if _try_update(regressor, samples, last, belief, ranges, none_forgotten):
         counts[OUTLIERS] = max(counts[OUTLIERS] - 1, 0)
         if not regressor.moving[0]:  # at rest, stiction would repeat one small error for ever
             return

@@ -13,13 +13,8 @@ def covering_thetas(uncertainty: Uncertainty, count: int) -> np.ndarray:
     """
     if not len(uncertainty):
         return uncertainty.start[None]
-    return np.vstack([uncertainty.start, uncertainty.at(even_shares(count - 1, len(uncertainty)))])
-
-
-def even_shares(count: int, size: int) -> np.ndarray:
-    if not size:
-        return np.zeros((count, 0))
     from scipy.stats import qmc  # which is slow to import, and most robots never need
 
-    points = qmc.Sobol(size, scramble=False).random_base2(count.bit_length())
-    return points[1 : count + 1]  # the sequence begins in a corner
+    points = qmc.Sobol(len(uncertainty), scramble=False).random_base2((count - 1).bit_length())
+    # The sequence begins in a corner, and the configured model takes that point's place.
+    return np.vstack([uncertainty.start, uncertainty.at(points[1:count])])

@@ -22,7 +22,6 @@ class Statics:
         self._robot = robot
         dynamics = robot.dynamics
         self._torque = ca.densify(dynamics.with_parameters(dynamics.gravity_torque(dynamics.q)))
-        self.passive = robot.passive
 
     def gravity_torque(self, q: np.ndarray) -> np.ndarray:
         """g(q) at every joint [N m or N], for one pose or several."""
@@ -31,8 +30,6 @@ class Statics:
     def gravity_stiffness(self, q: np.ndarray) -> np.ndarray:
         """dg/dq, shape (nq, nq), which is negative where the robot topples."""
         return self._stiffness_function(q).full()
-
-    load, slope = gravity_torque, gravity_stiffness
 
     def drive_gravity(self, q: np.ndarray, with_payload: bool) -> np.ndarray:
         """What a drive that compensates gravity adds to each command, for one pose or several."""
