@@ -26,15 +26,18 @@ def whole_plan() -> dict:
     loop = Lockstep(load_robot(config), config)
     loop.run()
     start = loop.plant.position
+    iterations = []
     with timed(loop.planning, "replan") as times:
         for move in range(MOVES):
             loop.planner.go_to(start if move % 2 else start - MOVE_DISTANCE)
-            if faults := loop.run(loop.planner.goals.motion.end_time - loop.plant.time).faults:
-                raise AssertionError(f"The timed run had a fault: {faults}")
+            while loop.plant.time < loop.planner.goals.motion.end_time:
+                if faults := loop.run(1 / config.mpc.rate).faults:
+                    raise AssertionError(f"The timed run had a fault: {faults}")
+                iterations.append(loop.planner.outcome.iterations)
     return {
         "median_us": statistics.median(times),
         "p99_us": np.percentile(times, 99),
-        "plans": len(times),
+        "mean_iterations": statistics.fmean(iterations),
     }
 
 
@@ -60,7 +63,7 @@ def render(results: dict) -> str:
     solves = []
     for width, figures in results["widths"].items():
         plan = figures["whole_plan"]
-        plans.append([width, plan["median_us"], plan["p99_us"]])
+        plans.append([width, plan["median_us"], plan["p99_us"], plan["mean_iterations"]])
         for name, case in figures["cases"].items():
             ours, peer = case["ours"], case["peer"]
             times = ours["iteration_us"], peer["iteration_us"]
@@ -69,7 +72,7 @@ def render(results: dict) -> str:
     header = ["A bare solve", "Ours, us per iteration", "Crocoddyl's", "Iterations", "Ratio"]
     return pages.section(
         results,
-        pages.table(["A whole plan", "Median, us", "99th percentile, us"], plans),
+        pages.table(["A whole plan", "Median, us", "99th percentile, us", "Mean iterations"], plans),
         pages.table(header, solves),
     )
 
