@@ -8,7 +8,6 @@ from scipy.signal import butter, lfilter
 
 from benchmarks import payload, swing_up
 from lqbr_control.config.files import load_robot
-from lqbr_control.messages.report import report_layout
 from lqbr_control.workflows.lockstep import Lockstep
 
 CUTOFFS = np.geomspace(2, 450, 60)  # Hz
@@ -19,22 +18,21 @@ NO_DELAY = {"robot.delay": 0, "simulation.delay": 0, "uncertain.delay": []}
 
 def velocity_errors(loop: Lockstep, run: Callable[[], object]) -> dict[str, Any]:
     """Each joint's RMS error. The low-pass has the best order and cutoff for it, in hindsight."""
-    robot = loop.plant.robot
     period = loop.plant.period
     tracks = loop.record()
     run()
-    reports = report_layout(robot).views(tracks["reports"].rows())
-    true_velocity = tracks["truth"].rows()[:, 1 + robot.nq : 1 + 2 * robot.nq]
-    measured = reports.position + reports.residual
+    reports = tracks["reports"].track()
+    true_velocity = tracks["truth"].track()["velocity"]
+    measured = reports["position"] + reports["residual"]
     differences = np.diff(measured, axis=0, prepend=measured[:1]) / period
-    settled = reports.time.ravel() > START
+    settled = reports.time > START
 
     def error(velocity: np.ndarray) -> np.ndarray:
         return np.sqrt(np.mean((velocity - true_velocity)[settled] ** 2, axis=0))
 
     filters = [butter(order, cutoff, fs=1 / period) for order in (1, 2) for cutoff in CUTOFFS]
     low_pass = np.min([error(lfilter(b, a, differences, axis=0)) for b, a in filters], axis=0)
-    ours = error(reports.velocity)
+    ours = error(reports["velocity"])
     return {"ours": ours, "low_pass": low_pass, "worst_share": max(ours / low_pass)}
 
 
