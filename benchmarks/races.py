@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import best_seconds
 from benchmarks.peers.fddp import CrocoddylProblem, FddpSolver
@@ -26,6 +27,8 @@ class Contestant(NamedTuple):
     prepare: Callable[[], object] = lambda: None
 
 
+# On large robots, Crocoddyl's matrix products use OpenMP whatever its `nthreads` says.
+@threadpool_limits.wrap(1)
 def against_fddp(problem: ReachingProblem, **timing: float) -> dict:
     """Each side gets just the iterations that it needs to come within SAME_COST of the optimum."""
     ours = OurSolver(problem)
@@ -53,6 +56,7 @@ def against_fddp(problem: ReachingProblem, **timing: float) -> dict:
     return figures | {"peer_arrived": peer_arrived, "peer_settings": repr(peer.settings)}
 
 
+@threadpool_limits.wrap(1)
 def against_sqp(problem: ReachingProblem, **timing: float) -> dict:
     """Ours runs at its defaults, and stops itself. The peer is tuned and stopped in hindsight."""
     ours = OurSolver(problem)
