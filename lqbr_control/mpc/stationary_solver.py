@@ -61,6 +61,7 @@ class StationarySolver:
         # The columns of (state, effort), in a block and in a row of references alike.
         self._operating_point = slice(structure.layout.span("effort").stop)
         self._reference_point = np.zeros(nx + problem.plant.nu)  # that of the latest plan
+        self._resting_point = self._reference_point.copy()  # the same pose, but at rest
         self._state = np.zeros(nx)  # from which the latest plan was made
         self._optimizer = self._build_optimizer(config)
         self._curvature = Curvature()

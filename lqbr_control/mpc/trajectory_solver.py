@@ -42,8 +42,8 @@ class TrajectorySolver:
     """The Solver of the policy u_k = efforts[k] + gains[k] (x - states[k]), held in `optimizer`."""
 
     def __init__(self, problem: MpcProblem, config: Config) -> None:
-        self._objective = problem
-        self._settings = config
+        self._problem = problem
+        self._config = config
         horizon, models = config.mpc.horizon, config.mpc.models
         self._robust: RobustOptimizer | None = None
         if models > 1:
@@ -59,7 +59,7 @@ class TrajectorySolver:
         self.optimizer.gains[:] = 0.0
 
     def retune(self, config: Config) -> None:
-        self._settings = config
+        self._config = config
         horizon = config.mpc.horizon
         if horizon != self.optimizer.horizon:
             self.optimizer.resize(horizon)
@@ -70,7 +70,7 @@ class TrajectorySolver:
         return now.regulator.block
 
     def improve(self, now: MpcInput, elapsed_knots: float, budget: float) -> Outcome:
-        optimizer, config = self.optimizer, self._settings
+        optimizer, config = self.optimizer, self._config
         following = elapsed_knots > 0
         optimizer.shift(elapsed_knots)
         shift_rows(self._shifts, len(self._shifts), float(elapsed_knots))
@@ -87,7 +87,7 @@ class TrajectorySolver:
         # Multipliers would wind up on a robot that does not follow the plans.
         if following and outcome.status is not Status.NOT_FINITE:
             step = config.constraints.multiplier_step
-            self._objective.penalties.update_multipliers(
+            self._problem.penalties.update_multipliers(
                 self.path(), self._shifts, now.parameters, now.weights, step
             )
         return outcome
@@ -125,7 +125,7 @@ class TrajectorySolver:
 
     def _is_swinging(self, now: MpcInput) -> bool:
         """Whether the plan is anywhere far from its reference. One that is not finite counts."""
-        robot = self._objective.robot
+        robot = self._problem.robot
         positions = self.optimizer.states[:, : robot.nq]
         reference = now.references[:, : robot.nq]
         # The first knot fixes the number of whole turns, so that a planned turn counts as far.
@@ -134,7 +134,7 @@ class TrajectorySolver:
 
     def _strays(self, now: MpcInput) -> bool:
         """Whether the plan leaves its reference by more than its initial error explains."""
-        nq = self._objective.robot.nq
+        nq = self._problem.robot.nq
         errors = np.abs(self.optimizer.states[:, : 2 * nq] - now.references[:, : 2 * nq])
         position, velocity = errors.reshape(-1, 2, nq).max(axis=2).T  # each knot's worst joint
         max_position = position[0] + STRAY_DISTANCE
@@ -153,8 +153,8 @@ class TrajectorySolver:
 
     def _hold_still(self, start: np.ndarray, now: MpcInput) -> Outcome:
         """Take the policy that stays where the robot is, and evaluate its cost."""
-        position = now.state[: self._objective.robot.nq]
-        self._guess(self._objective.resting(position, now.parameters)[None])
+        position = now.state[: self._problem.robot.nq]
+        self._guess(self._problem.resting(position, now.parameters)[None])
         self._stabilize()
         return self.optimizer.solve(start, 0)
 
