@@ -12,8 +12,8 @@ import casadi as ca
 import numpy as np
 
 from lqbr_control.estimation.sensor_checks import MAX_VELOCITY, SensorReading, check_readings
+from lqbr_control.kernels.layout import Layout
 from lqbr_control.kernels.recurrence import CompiledRecurrence, Recurrence
-from lqbr_control.messages.layout import Layout
 from lqbr_control.models.dynamics import Dynamics
 from lqbr_control.models.integrators import constant_acceleration
 from lqbr_control.models.plant import difference

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lqbr_control.kernels.jit import compiled
-from lqbr_control.messages.layout import Layout
+from lqbr_control.kernels.layout import Layout
 from lqbr_control.models.robot import Robot
 
 OVERLAP = 6  # windows that each moment falls in

@@ -4,7 +4,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from lqbr_control.messages.layout import Layout, Message, Scalar
+from lqbr_control.kernels.layout import Layout
+from lqbr_control.messages.message import Message, Scalar
 from lqbr_control.models.robot import Robot
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lqbr_control.errors import PlanError
-from lqbr_control.messages.layout import Layout
+from lqbr_control.kernels.layout import Layout
 from lqbr_control.models.corrections import MAX_DELAY
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies.layout import affine_layout

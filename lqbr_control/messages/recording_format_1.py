@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from lqbr_control.config.config import Config
-from lqbr_control.messages.layout import Layout
+from lqbr_control.kernels.layout import Layout
 from lqbr_control.messages.report import Mode
 from lqbr_control.models.robot import Robot
 

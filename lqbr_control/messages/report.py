@@ -4,7 +4,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from lqbr_control.messages.layout import Layout, Message, Scalar
+from lqbr_control.kernels.layout import Layout
+from lqbr_control.messages.message import Message, Scalar
 from lqbr_control.models.robot import Robot
 
 
@@ -89,5 +90,5 @@ class Report(Message):
         self.trust: np.ndarray = fields.trust
 
     def _is_valid(self, numbers: np.ndarray) -> bool:
-        mode = numbers[self.columns["mode"].start]
+        mode = numbers[self.layout.columns["mode"].start]
         return super()._is_valid(numbers) and 0 <= mode < len(Mode)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lqbr_control.messages.layout import Layout
+from lqbr_control.kernels.layout import Layout
 from lqbr_control.messages.report import report_layout
 from lqbr_control.messages.ring_buffer import RingBuffer
 from lqbr_control.models.robot import Robot
@@ -75,7 +75,7 @@ class TrackBuffer(RingBuffer):
         self._layout = layout
 
     def add_fields(self, **fields: ArrayLike) -> None:
-        row = np.zeros(self._layout.size)
+        row = self._layout.pack()
         for name, value in fields.items():
             row[self._layout.columns[name]] = value
         self.add(row)

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lqbr_control.errors import ProblemError
+from lqbr_control.kernels.layout import Layout
 from lqbr_control.models.plant import Plant
-from lqbr_control.policies.layout import BlockLayout
 from lqbr_control.policies.policy import Structure
 
 # Either the indices of the states whose errors are measured, or a function from the goal to y(x).
@@ -63,7 +63,7 @@ def _feedback(
         free[:nu, : y.numel()] = checked_mask(mask, nu, y.numel())
     gain = ca.SX.sym("gain", *free.shape)
     action = (gain * ca.sparsify(ca.DM(free.astype(float)))) @ ca.vertcat(y, memory)
-    layout = BlockLayout(state=(nx,), effort=(nu,), gain=free.shape)
+    layout = Layout(state=(nx,), effort=(nu,), gain=free.shape)
     return Structure(
         name,
         block=ca.vertcat(goal, effort, ca.vec(gain.T)),

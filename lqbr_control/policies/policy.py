@@ -6,7 +6,7 @@ import casadi as ca
 import numpy as np
 
 from lqbr_control.errors import ProblemError
-from lqbr_control.policies.layout import BlockLayout
+from lqbr_control.kernels.layout import Layout
 from lqbr_control.policies.recipe import Recipe
 
 
@@ -33,7 +33,7 @@ class Structure:
     next_memory: ca.SX = field(default_factory=_no_symbols)
     recipe: Recipe | None = None  # rebuilds a built-in structure when a saved policy is loaded
     # Every built-in block begins with "state", "effort" and "gain". A user's may name no parts.
-    layout: BlockLayout = field(default_factory=BlockLayout)
+    layout: Layout = field(default_factory=Layout)
 
     def __post_init__(self) -> None:
         if self.layout.size > self.block.numel():

@@ -7,12 +7,11 @@ import numpy as np
 
 from lqbr_control.kernels.function import BatchFunction
 from lqbr_control.kernels.recurrence import CompiledRecurrence, Recurrence
-from lqbr_control.messages.plan import MAX_LEAD, Plan
+from lqbr_control.messages.plan import Plan
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies.layout import affine_layout
 from lqbr_control.policies.policy import Structure
 
-__all__ = ["MAX_LEAD"]
 MAX_WAITING = 64  # plans that have yet to start
 TIME_TOLERANCE = 1e-6  # s
 

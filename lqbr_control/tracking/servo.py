@@ -4,8 +4,6 @@ from lqbr_control.estimation.estimator import Estimator
 from lqbr_control.messages.reading import JointReading
 from lqbr_control.tracking.controller import Controller
 
-Reading = JointReading
-
 
 def tick(
     estimator: Estimator, controller: Controller, time: float, reading: JointReading, now: float

@@ -4,12 +4,13 @@ import pytest
 
 from lqbr_control.costs.quadratic import quadratic_cost
 from lqbr_control.errors import ProblemError
+from lqbr_control.kernels.layout import Layout
 from lqbr_control.linear import lqbr
 from lqbr_control.models.custom import plant_from_matrices
 from lqbr_control.optimize.gradient import Problem, lqbr_policy
 from lqbr_control.optimize.linearization import Linearizer, LoopLinearizer
 from lqbr_control.policies.feedback import dynamic
-from lqbr_control.policies.layout import BlockLayout, affine_layout
+from lqbr_control.policies.layout import affine_layout
 from lqbr_control.policies.policy import Structure
 
 A, B = np.array([[1.0, 0.1], [0.2, 0.9]]), np.array([[0.0], [0.1]])
@@ -23,12 +24,12 @@ def test_numbers_and_symbols_agree_on_the_saved_order_of_a_block():
     np.testing.assert_array_equal(ca.evalf(layout.symbols(ca.SX(blocks[0]), "gain")), gain)
     layout.view(blocks, "gain")[1, 0, 2] = -1
     assert blocks[1, 7] == -1
-    with pytest.raises(ProblemError, match="parts are state, effort, gain"):
+    with pytest.raises(ProblemError, match="there are state, effort, gain"):
         layout.span("goal")
 
 
 def test_lqbr_fills_a_users_structure_that_names_its_parts_in_any_order():
-    plant, layout = plant_from_matrices(A, B, DT), BlockLayout(gain=(1, 2), effort=(1,), state=(2,))
+    plant, layout = plant_from_matrices(A, B, DT), Layout(gain=(1, 2), effort=(1,), state=(2,))
     block = ca.SX.sym("p", layout.size)
     gain, effort, state = (layout.symbols(block, name) for name in layout.shapes)
     control, tunable = effort + gain @ (plant.x - state), layout.pack(gain=1).astype(bool)
