@@ -72,7 +72,9 @@ def render(results: dict) -> str:
     header = ["A bare solve", "Ours, us per iteration", "Crocoddyl's", "Iterations", "Ratio"]
     return pages.section(
         results,
-        pages.table(["A whole plan", "Median, us", "99th percentile, us", "Mean iterations"], plans),
+        pages.table(
+            ["A whole plan", "Median, us", "99th percentile, us", "Mean iterations"], plans
+        ),
         pages.table(header, solves),
     )
 

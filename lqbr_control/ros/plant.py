@@ -15,7 +15,7 @@ from std_msgs.msg import String
 
 from lqbr_control.config.config import PLANT, Config
 from lqbr_control.ros.common import topics
-from lqbr_control.ros.common.node import Diagnosis, LqbrNode
+from lqbr_control.ros.common.node import NodeStatus, LqbrNode
 from lqbr_control.ros.launching.processes import SIMULATED_CLOCK
 from lqbr_control.simulation.gazebo.plant import GazeboPlant
 from lqbr_control.simulation.judge import Judge
@@ -77,7 +77,7 @@ class PlantNode(LqbrNode):
     def retune(self, config: Config) -> None:
         """The plant has no live settings."""
 
-    def diagnose(self) -> Diagnosis:
+    def diagnose(self) -> NodeStatus:
         level = DiagnosticStatus.ERROR if self.plant.tripped else DiagnosticStatus.OK
         return level, self.plant.tripped or "simulating", {"time [s]": self.plant.time}
 

@@ -17,7 +17,7 @@ from lqbr_control.models.robot import Robot
 from lqbr_control.ros.common import topics
 from lqbr_control.ros.common.configured import ConfiguredNode
 
-Diagnosis = tuple[bytes, str, dict[str, Any]]  # a DiagnosticStatus's level, message and values
+NodeStatus = tuple[bytes, str, dict[str, Any]]  # a DiagnosticStatus's level, message and values
 DIAGNOSTICS_PERIOD = 1.0  # s
 COMPLAINT_PERIOD = 5.0  # s
 
@@ -52,7 +52,7 @@ class LqbrNode(ConfiguredNode):
         """Create the topics, services and timers of the active node."""
         raise NotImplementedError
 
-    def diagnose(self) -> Diagnosis:
+    def diagnose(self) -> NodeStatus:
         """Return what to publish on /diagnostics."""
         raise NotImplementedError
 

@@ -21,7 +21,7 @@ from lqbr_control.messages.report import Report
 from lqbr_control.mpc.assembly import build_planner
 from lqbr_control.mpc.pacing import PacedPlanner
 from lqbr_control.ros.common import topics
-from lqbr_control.ros.common.node import Diagnosis, LqbrNode
+from lqbr_control.ros.common.node import NodeStatus, LqbrNode
 from lqbr_control.ros.planning.goal_context import GoalContext
 from lqbr_control.ros.planning.goal_topics import GoalTopics
 
@@ -94,7 +94,7 @@ class PolicyServerNode(LqbrNode):
         if self._jobs and self.executor:  # The next slice queues behind any new reports.
             self.executor.create_task(self._work)
 
-    def diagnose(self) -> Diagnosis:
+    def diagnose(self) -> NodeStatus:
         planner, now = self.planner, time.monotonic()
         solves = sorted(self._solve_times)
         constraint, violation = planner.violation

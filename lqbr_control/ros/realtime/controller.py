@@ -14,7 +14,7 @@ from lqbr_control.messages.estimate import Estimate
 from lqbr_control.messages.plan import PlanFormat
 from lqbr_control.messages.report import ARMED, COMMANDING, Mode, Report
 from lqbr_control.ros.common import topics
-from lqbr_control.ros.common.node import Diagnosis, LqbrNode
+from lqbr_control.ros.common.node import NodeStatus, LqbrNode
 from lqbr_control.ros.realtime.commander import Commander
 from lqbr_control.ros.realtime.forward_controller import JointOrderCheck
 from lqbr_control.ros.realtime.tick_meter import TickMeter
@@ -100,7 +100,7 @@ class ControllerNode(LqbrNode):
                 self.controller.clock.period,
             )
 
-    def diagnose(self) -> Diagnosis:
+    def diagnose(self) -> NodeStatus:
         controller, plan = self.controller, self.controller.plan
         summary = str(controller.mode)
         if controller.mode not in ARMED:

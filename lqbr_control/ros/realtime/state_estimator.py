@@ -14,7 +14,7 @@ from lqbr_control.messages.plan import PlanFormat
 from lqbr_control.messages.plan_structure import build_structure
 from lqbr_control.messages.report import Report
 from lqbr_control.ros.common import topics
-from lqbr_control.ros.common.node import Diagnosis, LqbrNode
+from lqbr_control.ros.common.node import NodeStatus, LqbrNode
 from lqbr_control.ros.realtime.controller import ControllerNode
 from lqbr_control.tracking import servo
 
@@ -60,7 +60,7 @@ class StateEstimatorNode(LqbrNode):
     def retune(self, config: Config) -> None:
         self.estimator.retune(config)
 
-    def diagnose(self) -> Diagnosis:
+    def diagnose(self) -> NodeStatus:
         estimator = self.estimator
         arriving = estimator.time != self._time_at_last_diagnosis
         self._time_at_last_diagnosis = estimator.time
