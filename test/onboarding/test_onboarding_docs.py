@@ -18,6 +18,7 @@ PAGES = ["../README.md", "your_robot.md", "tuning.md", "cli.md", "policies.md"]
 REFERENCE_PAGES = [
     *("hardware.md", "topics.md", "architecture.md", "install.md"),
     *("gazebo.md", "control_loop.md", "tutorial.md", "glossary.md"),
+    *("estimation.md", "identification.md", "mpc.md", "constraints.md", "safety.md"),
 ]
 
 
