@@ -51,7 +51,8 @@ def test_gazebo_moves_the_robot_as_mujoco_does(case):
 @pytest.mark.parametrize("name", ["franka_fr3", "kuka_iiwa14", "rrbot"])
 def test_a_third_party_urdf_makes_a_world(third_party_robots, name):
     values = {"robot.urdf": str(third_party_robots / f"{name}.urdf"), "robot.effort_limit": 20.0}
-    values |= {"robot.joints": [], "robot.actuated": [], "robot.rotor_inertia": 0.3}
+    values |= {"robot.joints": [], "robot.actuated": [], "robot.swinging": []}
+    values |= {"robot.rotor_inertia": 0.3}
     robot, _ = configured("pendulum", values)
     start = np.clip(robot.home + 0.3, robot.lower + 0.02, robot.upper - 0.02)
     values |= CARRIED | {"simulation.start": start.tolist(), "robot.lower": -9, "robot.upper": 9}
