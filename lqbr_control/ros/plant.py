@@ -15,7 +15,7 @@ from std_msgs.msg import String
 
 from lqbr_control.config.config import PLANT, Config
 from lqbr_control.ros.common import topics
-from lqbr_control.ros.common.node import NodeStatus, LqbrNode
+from lqbr_control.ros.common.node import LqbrNode, NodeStatus
 from lqbr_control.ros.launching.processes import SIMULATED_CLOCK
 from lqbr_control.simulation.gazebo.plant import GazeboPlant
 from lqbr_control.simulation.judge import Judge

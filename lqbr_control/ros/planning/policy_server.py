@@ -21,7 +21,7 @@ from lqbr_control.messages.report import Report
 from lqbr_control.mpc.assembly import build_planner
 from lqbr_control.mpc.pacing import PacedPlanner
 from lqbr_control.ros.common import topics
-from lqbr_control.ros.common.node import NodeStatus, LqbrNode
+from lqbr_control.ros.common.node import LqbrNode, NodeStatus
 from lqbr_control.ros.planning.goal_context import GoalContext
 from lqbr_control.ros.planning.goal_topics import GoalTopics
 

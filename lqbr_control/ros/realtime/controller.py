@@ -14,7 +14,7 @@ from lqbr_control.messages.estimate import Estimate
 from lqbr_control.messages.plan import PlanFormat
 from lqbr_control.messages.report import ARMED, COMMANDING, Mode, Report
 from lqbr_control.ros.common import topics
-from lqbr_control.ros.common.node import NodeStatus, LqbrNode
+from lqbr_control.ros.common.node import LqbrNode, NodeStatus
 from lqbr_control.ros.realtime.commander import Commander
 from lqbr_control.ros.realtime.forward_controller import JointOrderCheck
 from lqbr_control.ros.realtime.tick_meter import TickMeter

@@ -14,7 +14,7 @@ from lqbr_control.messages.plan import PlanFormat
 from lqbr_control.messages.plan_structure import build_structure
 from lqbr_control.messages.report import Report
 from lqbr_control.ros.common import topics
-from lqbr_control.ros.common.node import NodeStatus, LqbrNode
+from lqbr_control.ros.common.node import LqbrNode, NodeStatus
 from lqbr_control.ros.realtime.controller import ControllerNode
 from lqbr_control.tracking import servo
 
