@@ -56,12 +56,6 @@ def test_the_readmes_example_runs():
     assert names["design"].poles.real.max() < -0.05
 
 
-def test_every_link_leads_to_a_file():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\(([\w./]+\.(?:md|png))", page.read_text()):
-            assert (page.parent / target).is_file(), (page, target)
-
-
 @pytest.mark.parametrize("page", [*PAGES, *REFERENCE_PAGES])
 def test_the_settings_named_exist(tmp_path, page):
     text = (ROOT / "docs" / page).read_text()

@@ -27,6 +27,7 @@ def assert_shows(shown, printed):
             assert expected in remaining, f"{line!r} is not in:\n{printed}"
 
 
+@pytest.mark.long
 def test_the_tutorial_shows_what_its_steps_print(lqbr, capsys):
     shutil.copytree(ROOT / "urdf", "urdf")
     steps = STEP.findall((ROOT / "docs/tutorial.md").read_text())
@@ -35,7 +36,7 @@ def test_the_tutorial_shows_what_its_steps_print(lqbr, capsys):
         if language == "python":
             exec(code, {})
             assert_shows(shown, capsys.readouterr().out)
-        elif not code.startswith("lqbr demo"):  # test/nodes runs that, with the machine to itself
+        elif not code.startswith("lqbr demo"):  # real time: test/nodes runs it on the bundled arm
             command, _, target = code.replace("\\\n", "").strip().partition(" > ")
             result = lqbr(*shlex.split(command)[1:])
             # On a slow computer, `check` rightly fails over a rate.

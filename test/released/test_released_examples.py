@@ -51,6 +51,7 @@ def test_the_linear_design_examples_run(run_examples):
     assert run_examples("lqbr.txt")["robust"].stable
 
 
+@pytest.mark.long
 def test_the_policy_optimization_examples_run(run_examples):
     """Only these take long enough that running them twice would matter."""
     names = run_examples("python.txt", current_page="docs/python.md")
