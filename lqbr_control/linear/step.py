@@ -26,6 +26,9 @@ def _add_ridge(matrix: np.ndarray) -> None:
 
 @compiled
 def fill_metric(expansion: GainExpansion, cost: float, metric: Metric) -> None:
+    """Write the two factors. Each model's T is a sum of two products, which `GainExpansion` keeps
+    at the indices 2 model and 2 model + 1 of `left` and `right`. The metric takes the first.
+    """
     inputs, outputs = metric
     models = expansion.L.shape[0]
     assign(inputs, 0.0, expansion.left[0])
