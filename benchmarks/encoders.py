@@ -33,7 +33,7 @@ def velocity_errors(loop: Lockstep, run: Callable[[], object]) -> dict[str, Any]
     filters = [butter(order, cutoff, fs=1 / period) for order in (1, 2) for cutoff in CUTOFFS]
     low_pass = np.min([error(lfilter(b, a, differences, axis=0)) for b, a in filters], axis=0)
     ours = error(reports["velocity"])
-    return {"ours": ours, "low_pass": low_pass, "worst_share": max(ours / low_pass)}
+    return {"ours": ours, "low_pass": low_pass, "worst_ratio": max(ours / low_pass)}
 
 
 def cartpole() -> dict[str, Any]:

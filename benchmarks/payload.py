@@ -59,7 +59,7 @@ class Run(NamedTuple):
         """The tool's RMS error between these times."""
         return float(np.sqrt(np.mean(self.errors[self._between(begin, end)] ** 2)))
 
-    def mass_miss(self, begin: float, end: float, mass: float) -> float:
+    def max_mass_error(self, begin: float, end: float, mass: float) -> float:
         """The estimate's largest distance from `mass` between these times."""
         return float(abs(self.masses[self._between(begin, end)] - mass).max())
 

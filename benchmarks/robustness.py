@@ -88,7 +88,7 @@ def carry_payload() -> dict:
             "told": error(payload.arm(payload.CERTAIN | payload.TOLD)),
         },
         "mass_known_after_s": last_wrong + payload.SAMPLE - PICK,
-        "relative_mass_error": adapting.mass_miss(PICK + 1, DROP, MASS) / MASS,
+        "relative_mass_error": adapting.max_mass_error(PICK + 1, DROP, MASS) / MASS,
         "worst_error_after_drop_m": adapting.errors[adapting.times > DROP].max(),
         "final_error_m": adapting.error(DROP + 1, END),
         "max_limit_usage": adapting.usage.max(),
@@ -146,7 +146,7 @@ def render_cartpoles(results: dict) -> str:
 
 def render_encoders(results: dict) -> str:
     rows = [
-        (robot, pages.number(errors["worst_share"], 2))
+        (robot, pages.number(errors["worst_ratio"], 2))
         for robot, errors in results["velocity_error"].items()
     ]
     header = ["Robot", "Our velocity error over the low-pass's, at the worst joint"]

@@ -38,7 +38,7 @@ def crocoddyl_loop(robot: Robot, config: Config) -> Lockstep:
         estimator=replace(config.estimator, disturbance_bandwidth=0.0),
     )
     loop = Lockstep(robot, config)
-    loop.planner.solver = CrocoddylSolver(loop.planner.objective, config)
+    loop.planner.solver = CrocoddylSolver(loop.planner.problem, config)
     return loop
 
 

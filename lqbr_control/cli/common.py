@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from lqbr_control.models.robot import Robot
     from lqbr_control.simulation.judge import Verdict
 
+INPUT_SUFFIXES = (".yaml", ".yml", ".urdf", ".xacro", ".xml")
+
 
 def add_config_arguments(parser: argparse.ArgumentParser, default: str | None = None) -> None:
     parser.add_argument(
@@ -49,6 +51,17 @@ def page_path(text: str) -> Path:
         raise argparse.ArgumentTypeError(f"{text} must end in .html")
     if not os.path.isdir(path.parent):
         raise argparse.ArgumentTypeError(f"there is no folder {path.parent}")
+    return path
+
+
+def output_path(text: str) -> Path:
+    """The path of a policy or a recording, unless writing it would erase a user's own file."""
+    path = Path(text)
+    if path.suffix.lower() in INPUT_SUFFIXES and os.path.exists(path):
+        raise argparse.ArgumentTypeError(
+            f"{text} looks like a configuration or a robot description, and would be overwritten: "
+            "choose another name"
+        )
     return path
 
 

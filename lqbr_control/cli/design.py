@@ -31,7 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--restarts", type=int, help="the number of random starts (default: up to 32, by size)"
     )
     parser.add_argument("--seed", type=int, default=0, help="the seed of the random starts")
-    parser.add_argument("-o", "--output", metavar="FILE", help="save a robot's policy")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=common.output_path, help="save a robot's policy"
+    )
     common.add_overrides(parser)
     common.add_report_option(parser)
 

@@ -5,7 +5,6 @@ import contextlib
 import os
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lqbr_control.cli import common
@@ -21,7 +20,9 @@ PROGRESS_PERIOD = 2.0  # s between lines of progress, where there is no terminal
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_config_arguments(parser)
     aim = parser.add_mutually_exclusive_group(required=True)
-    aim.add_argument("-o", "--output", metavar="FILE", type=Path, help="where to save the policy")
+    aim.add_argument(
+        "-o", "--output", metavar="FILE", type=common.output_path, help="where to save the policy"
+    )
     aim.add_argument(
         "--compare", action="store_true", help="optimize several structures, and print a table"
     )

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_config_arguments(parser)
     parser.add_argument(
-        "--record", metavar="FILE.npz", help="save the run, for `lqbr report` or `lqbr identify`"
+        "--record",
+        metavar="FILE.npz",
+        type=common.output_path,
+        help="save the run, for `lqbr report` or `lqbr identify`",
     )
     parser.add_argument(
         "--trials", type=int, metavar="N", help="run N robots drawn from the uncertain ranges"

@@ -54,7 +54,7 @@ class Planner:
         self.robot = robot
         self.structure = build_structure(robot, config)
         self.adaptation = Adaptation(robot, config)
-        self.objective = problem = MpcProblem(robot, config)
+        self.problem = problem = MpcProblem(robot, config)
         self._tuning = Tuning.of(problem, self.adaptation, end_policy, config)
         self._requests = GoalRequests(
             robot, config, self.adaptation, first_goal_speed, self._on_new_motion
@@ -118,7 +118,7 @@ class Planner:
         start, state = self._predict_start(report, following)
         points, regulator = self._sample_reference(start)
         now = tuning.mpc_input(state, report.applied, points, regulator)
-        self.objective.penalties.widen_position_bounds(now.weights, now.references[:, :nq])
+        self.problem.penalties.widen_position_bounds(now.weights, now.references[:, :nq])
         dt = tuning.config.mpc.dt
         if self._plan is None:
             self.outcome = self.solver.search(now)
@@ -209,7 +209,7 @@ class Planner:
         if self._plan is None:
             return NO_VIOLATION
         tuning = self._tuning
-        return self.objective.penalties.worst_violation(
+        return self.problem.penalties.worst_violation(
             self.solver.path(), tuning.parameters, tuning.weights, tuning.config
         )
 

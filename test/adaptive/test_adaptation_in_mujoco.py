@@ -13,9 +13,9 @@ def test_the_arm_weighs_its_payload_tracks_as_if_told_and_survives_the_drop():
     ours = payload.follow_path(payload.arm({}), payload.END)
     told = payload.follow_path(payload.arm(payload.TOLD | payload.CERTAIN), payload.DROP)
     window = payload.PICK + 1, payload.DROP
-    assert ours.mass_miss(*window, payload.MASS) < 0.05 * payload.MASS
+    assert ours.max_mass_error(*window, payload.MASS) < 0.05 * payload.MASS
     assert ours.error(*window) < 2 * told.error(*window)
-    assert ours.mass_miss(payload.DROP + 1, payload.END, 0.0) < 0.05
+    assert ours.max_mass_error(payload.DROP + 1, payload.END, 0.0) < 0.05
     assert ours.error(payload.DROP + 1, payload.END) < 0.001
     assert ours.usage.max() < 1 and not ours.faults
 
@@ -34,7 +34,7 @@ def test_unseen_cartpoles_swing_up(plant):
 
 
 def test_the_estimator_halves_the_velocity_error_of_the_best_low_pass():
-    assert encoders.cartpole()["worst_share"] < 0.5
+    assert encoders.cartpole()["worst_ratio"] < 0.5
 
 
 @pytest.mark.parametrize("method", ["recursive", "bank"])

@@ -11,6 +11,7 @@ from onboarding_parts import ROOT
 from support.scenarios import configured
 
 from lqbr_control.cli.common import describe, warn_of_unused_speed
+from lqbr_control.cli.main import main
 from lqbr_control.simulation.judge import Judge
 
 
@@ -72,3 +73,15 @@ def test_a_frames_goal_is_judged_at_the_frame():
     assert turned.reason == "At the end, tool is turned 0.5 rad from its goal."
     moved = verdict_on(robot, config, 0.1 * joints[0], rest, 2)
     assert re.fullmatch(r"At the end, tool is 0\.05\d* m from its goal\.", moved.reason)
+
+
+@pytest.mark.parametrize(
+    ("command", "option"), [("simulate", "--record"), ("design", "-o"), ("optimize", "-o")]
+)
+def test_an_output_never_replaces_a_configuration(command, option, tmp_path, capsys):
+    config = tmp_path / "robot.yaml"
+    config.write_text("mine")
+    with pytest.raises(SystemExit):
+        main([command, "pendulum", option, str(config)])
+    assert "would be overwritten" in capsys.readouterr().err
+    assert config.read_text() == "mine"
