@@ -10,16 +10,24 @@ from launch.actions import (
     ExecuteProcess,
     LogInfo,
     OpaqueFunction,
+    RegisterEventHandler,
     Shutdown,
     TimerAction,
 )
+from launch.event_handlers import OnProcessIO
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from lqbr_control.description.packages import PACKAGE, package_share
 from lqbr_control.errors import ConfigError
 from lqbr_control.ros.launching.arguments import Launch, arguments, ends_system, resolve, restarted
-from lqbr_control.ros.launching.processes import SIMULATED_CLOCK, SIMULATED_DRIVE, Process
+from lqbr_control.ros.launching.processes import (
+    ALL_ACTIVE,
+    BRING_UP,
+    SIMULATED_CLOCK,
+    SIMULATED_DRIVE,
+    Process,
+)
 
 RESTART_DELAY = 0.5  # s
 
@@ -50,11 +58,22 @@ def _actions(context: LaunchContext, simulator: str | None) -> list[Any]:
             return [TimerAction(period=RESTART_DELAY, actions=[execute(replacement)])]
         return []
 
+    def on_bring_up_output(event: Any) -> None:
+        # The robot can be armed while the bring-up's process is still exiting, so from its message
+        # on, a node that fails must not take the others with it.
+        if ALL_ACTIVE.encode() in event.text:
+            ended.add(BRING_UP)
+
     def execute(process: Process) -> Any:
         name, command = process
         return ExecuteProcess(cmd=command, name=name, output="both", on_exit=partial(on_exit, name))
 
-    return list(map(execute, system.processes)) + _companions(system, values, bool(simulator))
+    started = {process.name: execute(process) for process in system.processes}
+    listener = OnProcessIO(
+        target_action=started[BRING_UP], on_stdout=on_bring_up_output, on_stderr=on_bring_up_output
+    )
+    companions = _companions(system, values, bool(simulator))
+    return [RegisterEventHandler(listener), *started.values(), *companions]
 
 
 def _companions(system: Launch, values: dict[str, str], simulated: bool) -> list[Any]:

@@ -16,7 +16,7 @@ from std_msgs.msg import String
 
 from lqbr_control.errors import ConfigError
 from lqbr_control.ros.common.dds import our_profile
-from lqbr_control.ros.launching.processes import BRING_UP
+from lqbr_control.ros.launching.processes import ALL_ACTIVE, BRING_UP
 
 ANSWER_TIME = 3.0  # s
 DESCRIPTION_TIME = 2.0  # s for robot_description to reach the nodes, once it has reached us
@@ -73,7 +73,7 @@ def bring_up(node: Node, names: Sequence[str], await_description: bool) -> None:
         for client in clients:
             if not client.leave(state, transition):
                 raise ConfigError(f"{client.name} failed to {verb}: its own message says why.")
-    node.get_logger().info(f"Active: {', '.join(names)}.")
+    node.get_logger().info(f"{ALL_ACTIVE}{', '.join(names)}.")
 
 
 def _await_description(node: Node) -> None:

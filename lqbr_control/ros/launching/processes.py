@@ -18,6 +18,7 @@ SIMULATED_DRIVE = {
 }
 CONTROL_LOOP_NODES = ("state_estimator", "controller")
 BRING_UP = "bring_up"
+ALL_ACTIVE = "Active: "  # how the bring-up's message of success begins
 # The watchdog starts before what it guards, and a simulated robot once a controller can drive it.
 BRING_UP_ORDER = ("watchdog", *CONTROL_LOOP_NODES, "policy_server", "plant")
 
