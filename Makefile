@@ -6,7 +6,7 @@ NODES := test/nodes test/launch
 
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 
-.PHONY: setup demo test lint bench gazebo test-gazebo test-hosts test-install test-safety
+.PHONY: setup demo test test-long lint bench gazebo test-gazebo test-hosts test-install test-safety
 
 $(UV):
 	python3 -m venv .tools
@@ -19,9 +19,11 @@ demo: $(UV)
 	$(SYNC) --no-dev
 	.venv/bin/lqbr demo
 
-test: setup
-	OPENBLAS_NUM_THREADS=1 .venv/bin/python -m pytest -n 2 --dist loadfile $(NODES:%=--ignore %)
-	.venv/bin/python -m pytest $(NODES)
+test: MARKS := not long
+test-long: MARKS := long
+test test-long: setup
+	OPENBLAS_NUM_THREADS=1 .venv/bin/python -m pytest -m "$(MARKS)" -n 2 --dist loadfile $(NODES:%=--ignore %)
+	.venv/bin/python -m pytest -m "$(MARKS)" $(NODES)
 
 test-safety: setup
 	LQBR_OTHER_ARMS=1 OPENBLAS_NUM_THREADS=1 .venv/bin/python -m pytest -n 2 test/safety

@@ -8,6 +8,8 @@ from benchmarks import encoders, payload, swing_up
 from lqbr_control.config import schema
 from lqbr_control.workflows.lockstep import Lockstep
 
+pytestmark = pytest.mark.long
+
 
 def test_the_arm_weighs_its_payload_tracks_as_if_told_and_survives_the_drop():
     ours = payload.follow_path(payload.arm({}), payload.END)

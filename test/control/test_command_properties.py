@@ -11,6 +11,7 @@ from support.scenarios import configured
 from lqbr_control.config import schema
 from lqbr_control.errors import LqbrError
 from lqbr_control.estimation.estimator import Estimator
+from lqbr_control.job import finish
 from lqbr_control.messages.report import COMMANDING
 from lqbr_control.mpc.planner import Planner
 from lqbr_control.tracking import servo
@@ -56,8 +57,10 @@ def test_every_command_is_finite_and_within_its_limits(case, events):
             if kind in SETTINGS:
                 tuned = schema.changed(config, {kind: value})
                 controller.check(tuned)
-                for part in (planner, controller, estimator):
-                    part.retune(tuned)
+                finish(planner.check(tuned))
+                planner.adopt(tuned)
+                controller.retune(tuned)
+                estimator.retune(tuned)
                 config = tuned
             elif kind == "goal":
                 planner.go_to(np.full(robot.nq, value))

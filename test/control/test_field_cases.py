@@ -9,6 +9,8 @@ from lqbr_control import ControlLoop, LqbrError
 from lqbr_control.models.limits import Limits
 from lqbr_control.workflows.lockstep import Lockstep
 
+pytestmark = pytest.mark.long
+
 
 def test_an_arm_armed_past_a_limit_stays_and_comes_back_slowly(third_party_robots):
     pose, rotors = (0, -0.3, 0, -0.1518, 0, 1.8, 0.7), (0.6, 0.6, 0.45, 0.45, 0.2, 0.2, 0.2)

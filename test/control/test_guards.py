@@ -9,6 +9,7 @@ from support.scenarios import armed_arm, bundled, configured, moving_arm, trace
 
 from lqbr_control.errors import ConfigError, PlanError
 from lqbr_control.messages.plan import PlanFormat
+from lqbr_control.messages.reading import JointReading
 from lqbr_control.messages.report import Mode
 from lqbr_control.tracking.watchdog import Watchdog
 from lqbr_control.workflows.lockstep import Lockstep
@@ -142,7 +143,7 @@ def test_an_emergency_stop_is_latched(adds_gravity):
 def test_lost_state_brakes_by_dead_reckoning_and_needs_arming(adds_gravity):
     loop = moving_arm({"robot.adds_gravity": adds_gravity})
     read, robot = loop.plant.read, loop.plant.robot
-    loop.plant.read = lambda: (robot.joint_names, np.full(7, np.nan), np.zeros(7))
+    loop.plant.read = lambda: JointReading(robot.joint_names, np.full(7, np.nan), np.zeros(7))
     assert_stops_and_stays(loop)
     assert loop.controller.mode is Mode.RELEASING
     loop.plant.read = read
@@ -249,7 +250,7 @@ def test_messy_messages_give_the_same_torques_as_clean_ones():
 def test_one_absurd_state_changes_next_to_nothing(absurd):
     loop = moving_arm()
     read, before = loop.plant.read, loop.plant.command.copy()
-    loop.plant.read = lambda: (read()[0], np.full(7, absurd), np.full(7, absurd))
+    loop.plant.read = lambda: JointReading(read().names, np.full(7, absurd), np.full(7, absurd))
     loop.step()
     loop.plant.read = read
     assert np.abs(trace(loop, 0.01, lambda loop: loop.plant.command) - before).max() < 0.5

@@ -13,6 +13,8 @@ from lqbr_control.errors import LqbrError
 from lqbr_control.tracking.watchdog import Watchdog
 from lqbr_control.workflows.lockstep import Lockstep
 
+pytestmark = pytest.mark.long
+
 # One joint keeps each run short. It has a frame, an obstacle, noise and a wrong, uncertain model.
 BASE = {
     "robot": {"effort_limit": 8, "swinging": []},

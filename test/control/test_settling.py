@@ -10,6 +10,8 @@ from lqbr_control.simulation.mujoco_plant import MujocoPlant, build_spec
 from lqbr_control.simulation.viewer import add_shapes
 from lqbr_control.workflows.lockstep import Lockstep
 
+pytestmark = pytest.mark.long
+
 
 def simulate(capsys, *arguments):
     assert main(["simulate", *arguments, "--json"]) == 0

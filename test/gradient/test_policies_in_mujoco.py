@@ -21,6 +21,8 @@ from lqbr_control.optimize.gradient import (
 )
 from lqbr_control.optimize.trajectory.optimizer import TrajectoryOptimizer
 
+pytestmark = pytest.mark.long
+
 DT = 0.02
 
 

@@ -13,6 +13,8 @@ from lqbr_control.messages.recording import Recording
 from lqbr_control.messages.report import Mode
 from lqbr_control.ros.common import dds
 
+pytestmark = pytest.mark.long
+
 
 def arm_system(folder, values, **options):
     values = {"simulation.trip_rate": FRANKA_TRIP_RATE, "goal.speed": 0.5, **values}

@@ -27,6 +27,8 @@ from lqbr_control.policies.layout import affine_layout
 from lqbr_control.ros.common import topics
 from lqbr_control.ros.planning.trajectory_message import read_trajectory
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):

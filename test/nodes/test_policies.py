@@ -7,6 +7,8 @@ from support.system import System
 
 from lqbr_control.cli.main import main
 
+pytestmark = pytest.mark.long
+
 LINEAR = {"policy.structure": "linear", "mpc.rate": 50, "mpc.horizon": 25, "mpc.iterations": 1}
 
 

@@ -1,11 +1,14 @@
 """A task's settings as ROS parameters of the real nodes."""
 
 import numpy as np
+import pytest
 from rcl_interfaces.srv import ListParameters
 from support.scenarios import configured
 from support.system import System
 
 from lqbr_control.config.files import load_config
+
+pytestmark = pytest.mark.long
 
 HAND = {
     "goal.frame": "",

@@ -14,6 +14,8 @@ from lqbr_control.cli.main import COMMANDS
 from lqbr_control.config import reference, schema
 from lqbr_control.config.files import load_config
 
+pytestmark = pytest.mark.long
+
 PAGES = ["../README.md", "your_robot.md", "tuning.md", "cli.md", "policies.md"]
 REFERENCE_PAGES = [
     *("hardware.md", "topics.md", "architecture.md", "install.md"),
