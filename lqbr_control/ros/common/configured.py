@@ -19,6 +19,7 @@ from lqbr_control.config.config import Config
 from lqbr_control.config.files import PATH_KEYS, ROS_KEYS
 from lqbr_control.errors import ConfigError, LqbrError
 from lqbr_control.ros.common import parameters, topics
+from lqbr_control.ros.common.async_service import create_async_service
 from lqbr_control.ros.launching.processes import SIMULATED_DRIVE
 
 REVIEW = "review_settings"  # the name of each node's review service
@@ -72,7 +73,7 @@ class ConfiguredNode(LifecycleNode):
             name: self.create_client(SetParametersAtomically, f"{name}/{REVIEW}")
             for name in self.reviewers
         }
-        self.create_service(SetParametersAtomically, f"~/{REVIEW}", self._on_review)
+        create_async_service(self, SetParametersAtomically, f"~/{REVIEW}", self._on_review)
         self._replace_parameter_services()
 
     def _replace_parameter_services(self) -> None:
@@ -85,7 +86,9 @@ class ConfiguredNode(LifecycleNode):
             self.destroy_service(
                 next(service for service in self.services if service.srv_name == full_name)
             )
-            self.create_service(kind, f"~/{name}", callback, qos_profile=qos_profile_parameters)
+            create_async_service(
+                self, kind, f"~/{name}", callback, qos_profile=qos_profile_parameters
+            )
 
     @property
     def reviewers(self) -> list[str]:

@@ -15,6 +15,7 @@ from lqbr_control.config.files import load_robot
 from lqbr_control.errors import ConfigError, LqbrError
 from lqbr_control.models.robot import Robot
 from lqbr_control.ros.common import topics
+from lqbr_control.ros.common.async_service import create_async_service
 from lqbr_control.ros.common.configured import ConfiguredNode
 
 NodeStatus = tuple[bytes, str, dict[str, Any]]  # a DiagnosticStatus's level, message and values
@@ -119,7 +120,7 @@ class LqbrNode(ConfiguredNode):
                 response.message = str(error)
             return response
 
-        service = self.create_service(Trigger, f"~/{name}", respond)
+        service = create_async_service(self, Trigger, f"~/{name}", respond)
         self._cleanups.append(lambda: self.destroy_service(service))
 
     def every(self, period: float, callback: Callable[[], Any]) -> Any:

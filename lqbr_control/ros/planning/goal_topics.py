@@ -1,6 +1,6 @@
 """The policy server's goal topics."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
 
 from geometry_msgs.msg import PoseStamped
@@ -45,13 +45,19 @@ class GoalTopics:
         trajectory = yield from self._planner.prepare(waypoints)
         self._planner.goals.follow(self._context.splice(trajectory, stamp))
 
-    def _callback(self, job_for: Callable[[Any], Job[None]]) -> Callable[[Any], Awaitable[None]]:
+    def _callback(self, job_for: Callable[[Any], Job[None]]) -> Callable[[Any], None]:
         """Return a callback that runs each message's job. A topic cannot answer, so it logs."""
 
-        async def callback(message: Any) -> None:
+        async def run(message: Any) -> None:
             try:
                 await self._context.run(job_for(message))
             except LqbrError as error:
                 self._context.log_refusal(error)
+
+        def callback(message: Any) -> None:
+            # Jazzy's EventsExecutor does not await a callback, but it does run tasks.
+            executor = self._context.node.executor
+            assert executor is not None
+            executor.create_task(run, message)
 
         return callback
