@@ -114,13 +114,15 @@ def hold(
     restored = low_pass(load, first_load - margin * slip, LOAD_BANDWIDTH, dt)
     leaked = low_pass(load, 0, LEAK_BANDWIDTH, dt)
     load = ca.if_else(in_trial, leaked, ca.if_else(request.spring, integrated, restored))
-    kernel.advance("load", limited(load, 2 * kernel.inputs["effort_limit"]))
+    # Anti-windup: a load beyond the motor's limit would have to leak away before a trial or the
+    # damping had any effect.
+    weight, max_effort = configured_weight(robot), kernel.inputs["effort_limit"]
+    load = kernel.advance("load", clip(load, -max_effort - weight, max_effort - weight))
     bounds = seen.bounds
     kernel.advance("first_load", clip(first_load, -bounds.upper[driven], -bounds.lower[driven]))
 
     leaking = in_trial * (ca.fabs(load) > bounds.friction[driven] / 4)
     kernel.output("trial_pending", ca.mmax(leaking + (1 - kernel.next_states["braked"])))
-    weight = configured_weight(robot)
     carried = carried_load(kernel, measured_load, margin, slip, blind, dt)
     return HoldEfforts(
         feedback=weight + ca.if_else(blind, carried, load) - spring_effort - damping_effort,

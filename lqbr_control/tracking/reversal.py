@@ -14,7 +14,9 @@ from lqbr_control.tracking.monitor_filters import MonitorFilters
 # this fraction of the friction.
 MIN_GROWTH = 0.05
 MIN_EFFORT = 0.5
-# The delivered effort may be up to this many times the sent one.
+# The delivered effort must be between these multiples of the sent one. Friction makes it smaller,
+# but under a steady pull that the command just balances, it is near zero and of either sign.
+MIN_SIZE_RATIO = 0.25
 MAX_SIZE_RATIO = 1.5
 # It must grow at between these multiples of the command's rate.
 MIN_GROWTH_RATIO = 0.7
@@ -49,7 +51,8 @@ def is_reversed(
     opposed = sent * delivered < 0
 
     growth, delivered_growth = sent_early / sent - 1, delivered_early / delivered - 1
-    alike_in_size = ca.fabs(delivered) < MAX_SIZE_RATIO * ca.fabs(sent)
+    size_ratio = ca.fabs(delivered / sent)
+    alike_in_size = (size_ratio > MIN_SIZE_RATIO) * (size_ratio < MAX_SIZE_RATIO)
     alike_in_growth = _is_in_ratio(delivered_growth, growth)
     alike_in_change = _is_in_ratio((delivered - delivered_early) / (sent_early - sent), 1)
     just_armed = filters.kernel.states["watched_for"] < ARMING_TIME
