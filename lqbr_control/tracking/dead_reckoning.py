@@ -3,6 +3,7 @@
 import casadi as ca
 
 from lqbr_control.kernels.recurrence import Recurrence
+from lqbr_control.models.integrators import constant_acceleration
 from lqbr_control.models.robot import Robot
 
 
@@ -11,7 +12,7 @@ def reckoned_state(kernel: Recurrence, estimate: ca.SX, blind: ca.SX, dt: ca.SX)
     nq = blind.numel()
     q, v = ca.vertsplit(kernel.state("reckoned_state", 2 * nq), nq)
     a = kernel.state("reckoned_acceleration", nq)
-    ahead = ca.vertcat(q + dt * (v + dt / 2 * a), v + dt * a)
+    ahead = ca.vertcat(*constant_acceleration(q, v, a, dt))
     return ca.if_else(ca.vertcat(blind, blind), ahead, estimate)
 
 
