@@ -9,7 +9,7 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 
-from lqbr_control.config.sections.realtime import RealtimeSettings
+from lqbr_control.config.sections.drive import RealtimeSettings
 from lqbr_control.ros.common import topics
 from lqbr_control.ros.realtime import scheduling
 

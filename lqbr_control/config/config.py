@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from lqbr_control.config.sections.drive import DriveSettings, RealtimeSettings
 from lqbr_control.config.sections.offline import OptimizeSettings
 from lqbr_control.config.sections.planning import (
     AdaptationSettings,
@@ -14,9 +15,7 @@ from lqbr_control.config.sections.planning import (
 )
 from lqbr_control.config.sections.realtime import (
     ControllerSettings,
-    DriveSettings,
     EstimatorSettings,
-    RealtimeSettings,
     SafetySettings,
     WatchdogSettings,
 )

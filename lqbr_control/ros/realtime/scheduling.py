@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import os
 
-from lqbr_control.config.sections.realtime import RealtimeSettings
+from lqbr_control.config.sections.drive import RealtimeSettings
 
 # These flags of mlockall lock the mapped pages as they are touched, and not whole libraries.
 MCL_CURRENT = 1

@@ -1,0 +1,60 @@
+"""The settings of how the control loop meets the driver and the operating system."""
+
+from dataclasses import dataclass
+
+from lqbr_control.setting import Numbers, setting
+
+
+@dataclass(frozen=True)
+class DriveSettings:
+    """The `drive` section: what the robot's driver takes, and on which topics."""
+
+    mode: str = setting("effort", "The drive takes this quantity as its command.")
+    state_topic: str = setting(
+        "joint_states", "The driver publishes its JointState messages on this topic."
+    )
+    output: str = setting(
+        "array",
+        "Commands are sent as one Float64MultiArray (array), as a JointState (joint_state), or on "
+        "one Float64 topic per joint (per_joint).",
+        choices=("array", "joint_state", "per_joint"),
+    )
+    command_topic: str = setting(
+        "effort_controller/commands",
+        "Commands are published on this topic. If drive.output is per_joint, {joint} in it stands "
+        "for each joint's name.",
+    )
+    forward_controller: str = setting(
+        "effort_controller",
+        "If drive.output is array, this ros2_control controller takes the commands, and its "
+        "`joints` must match robot.actuated. If empty, the joints are not checked.",
+    )
+    controller_manager: str = setting(
+        "controller_manager", "The ros2_control controller manager has this node name."
+    )
+    stop_controller: str = setting(
+        "",
+        "This ros2_control controller takes over when joint states are lost, and on shutdown. If "
+        "empty, none does.",
+    )
+
+
+@dataclass(frozen=True)
+class RealtimeSettings:
+    """The `realtime` section: how the operating system schedules the control loop."""
+
+    priority: int = setting(
+        50,
+        "The control loop runs under SCHED_FIFO at this priority. If 0, it is scheduled normally.",
+        minimum=0,
+        maximum=98,
+    )
+    cpus: Numbers = setting(
+        (),
+        "The control loop runs only on these CPU cores. If empty, it may run on any.",
+        minimum=0,
+        maximum=4095,
+    )
+    lock_memory: bool = setting(
+        True, "If true, the control loop's memory is locked, so that it is never swapped out."
+    )
