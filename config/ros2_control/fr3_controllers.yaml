@@ -1,12 +1,13 @@
-# The ros2_control side of fr3.yaml. Read against franka_ros2 2.5.0, and never run on the robot.
+# The ros2_control side of fr3.yaml. Read against franka_ros2 3.4.0, and never run on the robot.
 #   ros2 launch franka_bringup franka.launch.py robot_type:=fr3 robot_ip:=ADDRESS controllers_yaml:=THIS
 #   ros2 run controller_manager spawner hold_controller --inactive
-#   ros2 run controller_manager spawner effort_controller
+#   ros2 run controller_manager spawner effort_controller --inactive
 /**:
   controller_manager:
     ros__parameters:
       update_rate: 1000
       thread_priority: 98
+      overruns: {manage: false, print_warnings: false}  # the robot paces the loop
       joint_state_broadcaster:
         type: joint_state_broadcaster/JointStateBroadcaster
       franka_robot_state_broadcaster:

@@ -1,4 +1,4 @@
-# A Universal Robots e-Series arm under ur_robot_driver: see ur_controllers.yaml.
+# A Universal Robots e-Series arm in torque mode, under ur_robot_driver: see ur_controllers.yaml.
 # Tried against a simulated drive only, never on the robot. URSim ignores torque commands.
 /**:
   ros__parameters:
@@ -17,5 +17,5 @@
     drive:
       command_topic: forward_effort_controller/commands
       forward_controller: forward_effort_controller
-      stop_controller: joint_trajectory_controller
+      stop_controller: scaled_joint_trajectory_controller  # after Kilted, without `scaled_`
     simulation: {start: [0.0, -1.0, 1.2, -0.5, 0.3, 0.0]}
