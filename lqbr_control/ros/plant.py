@@ -5,8 +5,10 @@ import json
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.executors import Executor
 from rosgraph_msgs.msg import Clock
@@ -14,9 +16,11 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
 from lqbr_control.config.config import PLANT, Config
+from lqbr_control.messages.command_routes import Route
 from lqbr_control.ros.common import topics
 from lqbr_control.ros.common.node import LqbrNode, NodeStatus
 from lqbr_control.ros.launching.processes import SIMULATED_CLOCK
+from lqbr_control.ros.realtime.drive_output import MESSAGE_TYPES, numbers_in, routes_of
 from lqbr_control.simulation.gazebo.plant import GazeboPlant
 from lqbr_control.simulation.judge import Judge
 from lqbr_control.simulation.mujoco_plant import MujocoPlant, build_spec
@@ -65,7 +69,12 @@ class PlantNode(LqbrNode):
         drive = self.config.drive
         self._states = self.speak(drive.state_topic, topics.COMMANDS, JointState)
         self._clock_writer = self.speak(SIMULATED_CLOCK, topics.LATEST, Clock)
-        self.listen(drive.command_topic, self._on_command, topics.COMMANDS)
+        routes = routes_of(self)
+        self._command = np.zeros(sum(len(route.indices) for route in routes))
+        self._awaited = np.ones_like(self._command, bool)  # the numbers that it still lacks
+        for route in routes:
+            take, kind = partial(self._on_command, route), MESSAGE_TYPES[route.output]
+            self.listen(route.topic, take, topics.COMMANDS, kind, raw=route.output == "array")
         self.listen(topics.FAULTS, self._on_fault, topics.HISTORY, String)
         if self.simulated:
             self.listen(topics.PLAN, self._on_plan, topics.LATEST)
@@ -159,10 +168,14 @@ class PlantNode(LqbrNode):
         self._states.publish(message)
         return True
 
-    def _on_command(self, message: bytes) -> None:
-        command = topics.decode(message)
-        if len(command) == self.robot.nu:
-            self.plant.command = command
+    def _on_command(self, route: Route, message: Any) -> None:
+        """A command that is split over several topics acts once all its parts have come."""
+        numbers = numbers_in(message, route)
+        if len(numbers) != len(route.indices):
+            return
+        self._command[route.indices], self._awaited[route.indices] = numbers, False
+        if not self._awaited.any():
+            self.plant.command, self._awaited[:] = self._command.copy(), True
             self._last_command_time = self.plant.time
             self._first_command_time = min(self._first_command_time, self.plant.time)
 

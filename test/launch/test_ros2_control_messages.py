@@ -74,6 +74,7 @@ class Manager:
         services = pytest.importorskip("controller_manager_msgs.srv")
         self.active, self.switches, self.refuses = active, [], False
         self._claims = [f"{joint}/effort" for joint in system.robot.actuated_names]
+        system.listen("effort_controller/commands", lambda _: None)
         create = system.node.create_service
         create(services.ListControllers, "controller_manager/list_controllers", self._list)
         create(services.SwitchController, "controller_manager/switch_controller", self._switch)
@@ -81,6 +82,7 @@ class Manager:
     def _list(self, _, response):
         for name in ("effort_controller", "hold_controller"):
             listed = self._messages.ControllerState(name=name, state="inactive")
+            listed.required_command_interfaces = self._claims
             if name == self.active:
                 listed.state, listed.claimed_interfaces = "active", self._claims
             response.controller.append(listed)

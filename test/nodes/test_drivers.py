@@ -30,22 +30,16 @@ def test_arming_is_refused_for_another_joint_order_or_a_missing_watchdog(tmp_pat
 )
 def test_other_outputs_with_the_model_from_robot_description(tmp_path, output, topic, kind):
     robot, config = configured("cartpole", {"drive.output": output, "drive.command_topic": topic})
-    with System(
-        robot, schema.changed(config, {"robot.urdf": ""}), tmp_path, without=["plant"]
-    ) as system:
-        # The plant takes arrays only, and must not learn the controller's topic.
-        system.commands["plant"] += ["-r", f"{topics.SETTINGS}:=unused_settings"]
-        system.start("plant", "--set=drive.command_topic=unused")
+    with System(robot, schema.changed(config, {"robot.urdf": ""}), tmp_path) as system:
         description = system.node.create_publisher(String, "robot_description", topics.LATCHED)
         description.publish(String(data=robot.source))
         commands = []
         system.node.create_subscription(kind, topic.format(joint="slider"), commands.append, 10)
         system.arm()
         system.go_to([0.5, 3.14])
-        effort = (
-            (lambda m: m.data) if kind is Float64 else (lambda m: m.effort[m.name.index("slider")])
-        )
-        system.wait(lambda: commands and abs(effort(commands[-1])) > 1)
+        system.wait(lambda: system.position[0] > 0.2)
+        last = commands[-1]
+        assert last.data if kind is Float64 else (last.name, len(last.effort)) == (["slider"], 1)
 
 
 def test_arming_is_refused_if_a_controller_manager_cannot_be_asked(tmp_path):

@@ -2,40 +2,47 @@
 
 from dataclasses import dataclass
 
-from lqbr_control.setting import Numbers, setting
+from lqbr_control.setting import Names, Numbers, setting
 
 
 @dataclass(frozen=True)
 class DriveSettings:
     """The `drive` section: what the robot's driver takes, and on which topics."""
 
-    mode: str = setting("effort", "The drive takes this quantity as its command.")
+    mode: str = setting(
+        "effort",
+        "The drive takes this as its command. An impedance drive takes an effort, a position, a "
+        "velocity, a stiffness and a damping.",
+    )
     state_topic: str = setting(
         "joint_states", "The driver publishes its JointState messages on this topic."
     )
     output: str = setting(
         "array",
-        "Commands are sent as one Float64MultiArray (array), as a JointState (joint_state), or on "
-        "one Float64 topic per joint (per_joint).",
+        "Commands are sent as Float64MultiArray (array), as JointState (joint_state), or on one "
+        "Float64 topic per joint (per_joint).",
         choices=("array", "joint_state", "per_joint"),
     )
     command_topic: str = setting(
         "effort_controller/commands",
-        "Commands are published on this topic. If drive.output is per_joint, {joint} in it stands "
-        "for each joint's name.",
+        "Commands are published on this topic. With {joint} in it, each joint has its own topic, "
+        "and with {interface}, so has each interface that drive.mode sends.",
     )
     forward_controller: str = setting(
         "effort_controller",
-        "If drive.output is array, this ros2_control controller takes the commands, and its "
-        "`joints` must match robot.actuated. If empty, the joints are not checked.",
+        "If drive.output is array, this ros2_control controller takes the commands. It is named as "
+        "in drive.command_topic. Arming checks its joints and interfaces, unless this is empty.",
+    )
+    gain_interfaces: Names = setting(
+        ("kp", "kd"), "An impedance drive's stiffness and damping have these interface names."
     )
     controller_manager: str = setting(
         "controller_manager", "The ros2_control controller manager has this node name."
     )
     stop_controller: str = setting(
         "",
-        "This ros2_control controller takes over when joint states are lost, and on shutdown. If "
-        "empty, none does.",
+        "This ros2_control controller takes over on disarming, on shutdown, and when joint states "
+        "are lost. If empty, none does.",
     )
 
 
@@ -44,8 +51,9 @@ class RealtimeSettings:
     """The `realtime` section: how the operating system schedules the control loop."""
 
     priority: int = setting(
-        50,
-        "The control loop runs under SCHED_FIFO at this priority. If 0, it is scheduled normally.",
+        40,
+        "The control loop runs under SCHED_FIFO at this priority. Keep it below the driver's, "
+        "which is 50 by default in ros2_control. If 0, it is scheduled normally.",
         minimum=0,
         maximum=98,
     )

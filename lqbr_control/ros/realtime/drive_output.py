@@ -2,43 +2,71 @@
 
 import array
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from rclpy.exceptions import InvalidTopicNameException
 from sensor_msgs.msg import JointState
-from std_msgs.msg import Float64
+from std_msgs.msg import Float64, Float64MultiArray
 
 from lqbr_control.errors import ConfigError
+from lqbr_control.messages.command_routes import Route, command_routes
 from lqbr_control.ros.common import topics
 from lqbr_control.ros.common.node import LqbrNode
 
+Sender = Callable[[float, np.ndarray], None]
+MESSAGE_TYPES = {"array": Float64MultiArray, "joint_state": JointState, "per_joint": Float64}
 
-def command_sender(node: LqbrNode, interface: str) -> Callable[[float, np.ndarray], None]:
-    """Return send(time, command). `interface` is the field of a JointState that holds it."""
-    drive, names = node.config.drive, node.robot.actuated_names
-    if drive.output == "array":
-        publish = node.speak(drive.command_topic, topics.COMMANDS).publish
-        return lambda _, command: publish(topics.encode(command))
-    if drive.output == "joint_state":
-        writer, message = node.speak(drive.command_topic, topics.COMMANDS, JointState), JointState()
-        message.name = names
 
-        def send_state(time: float, command: np.ndarray) -> None:
-            message.header.stamp = topics.stamp_of(time)
-            setattr(message, interface, array.array("d", command.tobytes()))
-            writer.publish(message)
+def routes_of(node: LqbrNode) -> list[Route]:
+    robot = node.robot
+    interfaces = robot.drive.interfaces if hasattr(robot, "drive") else ("effort",)
+    return command_routes(node.config.drive, robot.actuated_names, interfaces)
 
-        return send_state
-    if "{joint}" not in drive.command_topic:
-        raise ConfigError("With drive.output per_joint, drive.command_topic must hold {joint}.")
+
+def command_sender(node: LqbrNode, *_: str) -> Sender:
+    """Return send(time, command), for a flat command."""
+    parts = [(_sender(node, route), route.indices) for route in routes_of(node)]
+    if len(parts) == 1:
+        return parts[0][0]
+
+    def send_parts(time: float, command: np.ndarray) -> None:
+        for send, indices in parts:
+            send(time, command[indices])
+
+    return send_parts
+
+
+def numbers_in(message: Any, route: Route) -> np.ndarray:
+    """Undo the sending: return a message's numbers in the route's order. An array comes raw."""
+    if route.output == "array":
+        return topics.decode(message)
+    if route.output == "per_joint":
+        return np.array([message.data])
+    if list(message.name) != route.joints:
+        return np.zeros(0)
+    return np.concatenate([getattr(message, interface) for interface in route.interfaces])
+
+
+def _sender(node: LqbrNode, route: Route) -> Sender:
     try:
-        each = [drive.command_topic.replace("{joint}", name) for name in names]
-        writers = [node.speak(topic, topics.COMMANDS, Float64) for topic in each]
+        publish = node.speak(route.topic, topics.COMMANDS, MESSAGE_TYPES[route.output]).publish
     except InvalidTopicNameException as error:
-        raise ConfigError(f"A joint's name makes no topic: rename the joint. {error}") from None
+        raise ConfigError(
+            f"{route.topic} cannot name a topic: change drive.command_topic, or rename the joint "
+            f"in it. {error}"
+        ) from None
+    if route.output == "array":
+        return lambda _, numbers: publish(topics.encode(numbers))
+    if route.output == "per_joint":
+        return lambda _, numbers: publish(Float64(data=numbers.item()))
+    message, count = JointState(name=route.joints), len(route.joints)
+    fields = [(name, slice(i * count, (i + 1) * count)) for i, name in enumerate(route.interfaces)]
 
-    def send_each(_: float, command: np.ndarray) -> None:
-        for writer, value in zip(writers, command.tolist(), strict=True):
-            writer.publish(Float64(data=value))
+    def send_state(time: float, numbers: np.ndarray) -> None:
+        message.header.stamp = topics.stamp_of(time)
+        for name, part in fields:
+            setattr(message, name, array.array("d", numbers[part].tobytes()))
+        publish(message)
 
-    return send_each
+    return send_state

@@ -4,16 +4,23 @@ An inactive forward controller still answers for its parameters and still subscr
 controller manager knows whether it acts.
 """
 
-import math
-import time
-from collections.abc import Callable
+import contextlib
+import itertools
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
+import numpy as np
 from rcl_interfaces.srv import GetParameters
+from rclpy.clock import Clock, ClockType
+from rclpy.task import Future
 
 from lqbr_control.errors import ConfigError
+from lqbr_control.messages.command_routes import Route
 from lqbr_control.ros.common import topics
 from lqbr_control.ros.common.node import LqbrNode
+from lqbr_control.ros.realtime.controller_list import ControllerList
+from lqbr_control.ros.realtime.drive_output import command_sender, routes_of
+from lqbr_control.ros.realtime.service_poll import ServicePoll
 
 try:
     from controller_manager_msgs import msg as manager_messages
@@ -21,90 +28,77 @@ try:
 except ImportError:  # it comes with ros2_control
     manager_messages = manager_services = None
 
-ANSWER_LIFETIME = 3.0  # s for which an answer is trusted
+ORDER_PERIOD = 1.0  # s in which every forward controller is asked for its order
 POLL_PERIOD = 0.2  # s
+LIST_TIME = 0.2  # s that a switch waits for a new list, before it goes by the last one
 SWITCH_TIME = 3.0  # s that the manager may take to switch
+PAUSE = 0.01  # s
+DELIVERY_PAUSES = 10  # in which a command is sure to reach the drive, even at 25 Hz
 NEEDS_MESSAGES = "needs controller_manager_msgs: source a ROS install that has ros2_control"
 
 
-class ServicePoll:
-    """Asks a service again and again, and drops a request that went unanswered."""
+class _Order:
+    """The order in which one forward controller reads its array."""
 
-    def __init__(self, node: LqbrNode, client: Any, request: Any, take: Callable) -> None:
-        self._client, self._request, self._take = client, request, take
-        self._pending: Any = None
-        self._asked = self._answered = -math.inf
-        node.on_stop(lambda: node.destroy_client(client))
+    def __init__(self, node: LqbrNode, route: Route) -> None:
+        self._peer = route.controller
+        self._by_interface = len(route.joints) == 1 < len(route.interfaces)
+        self._ours = route.interfaces if self._by_interface else route.joints
+        self._theirs: list[str] = []
+        client: Any = node.create_client(GetParameters, f"{self._peer}/get_parameters")
+        request = GetParameters.Request(
+            names=["interface_names" if self._by_interface else "joints"]
+        )
+        self.poll = ServicePoll(node, client, request, self._take)
 
-    @property
-    def is_fresh(self) -> bool:
-        return time.monotonic() - self._answered < ANSWER_LIFETIME
+    def blocker(self) -> str | None:
+        if not self.poll.is_fresh:
+            return (
+                f"The node {self._peer} does not answer, so its joint order cannot be checked: "
+                "start it, or correct drive.forward_controller."
+            )
+        if self._theirs == self._ours:
+            return None
+        remedy = "its interface_names" if self._by_interface else "robot.actuated"
+        return (
+            f"{self._peer} drives {self._theirs}, but the commands are for {self._ours}: "
+            f"make {remedy} the same."
+        )
 
-    def ask(self) -> None:
-        if time.monotonic() - self._asked > ANSWER_LIFETIME / 3:
-            self.cancel()
-        if self._pending is None and self._client.service_is_ready():
-            self._pending, self._asked = self._client.call_async(self._request), time.monotonic()
-            self._pending.add_done_callback(self._on_answer)
-
-    def cancel(self) -> None:
-        if self._pending is not None:
-            self._client.remove_pending_request(self._pending)
-        self._pending = None
-
-    def _on_answer(self, future: Any) -> None:
-        if future is self._pending:
-            self._pending, self._answered = None, time.monotonic()
-            self._take(future.result())
+    def _take(self, answer: Any) -> None:
+        self._theirs = [name for value in answer.values for name in value.string_array_value]
 
 
 class JointOrderCheck:
-    """Checks that the forward controller has our joints, in our order.
+    """Checks that each forward controller has our joints or interfaces, in our order.
 
     An array has no names, so in another order each joint would get another's torque.
     """
 
     def __init__(self, node: LqbrNode) -> None:
-        self._peer, self._our_joints = forward_controller(node), node.robot.actuated_names
-        self._its_joints: list[str] = []
-        if self._peer:
-            client: Any = node.create_client(GetParameters, f"{self._peer}/get_parameters")
-            self._poll = ServicePoll(
-                node, client, GetParameters.Request(names=["joints"]), self._take
-            )
-            node.every(0.5, self._poll.ask)
+        self._orders = [_Order(node, route) for route in routes_of(node) if route.controller]
+        if self._orders:  # They take turns, so that no tick waits for more than one.
+            turns = itertools.cycle(self._orders)
+            node.every(ORDER_PERIOD / (len(self._orders) + 1), lambda: next(turns).poll.ask())
 
     def blocker(self) -> str | None:
-        if not self._peer:
-            return None
-        if not self._poll.is_fresh:
-            return (
-                f"The node {self._peer} does not answer, so its joint order cannot be checked: "
-                "start it, or correct drive.forward_controller."
-            )
-        if self._its_joints != self._our_joints:
-            return (
-                f"{self._peer} drives {self._its_joints}, but the commands are for "
-                f"{self._our_joints}: make robot.actuated the same."
-            )
-        return None
-
-    def _take(self, answer: Any) -> None:
-        self._its_joints = [name for value in answer.values for name in value.string_array_value]
+        return next(filter(None, (order.blocker() for order in self._orders)), None)
 
 
 class ControllerManager:
-    """Watches the forward controller while `watching()`, and switches to it and away from it.
+    """Watches the forward controllers while `watching()`, and switches to them and away from them.
 
     `silenced` is called when our commands no longer act, with a reason if we did not ask for that.
+    It returns whether commands were still being sent.
     """
 
     def __init__(
-        self, node: LqbrNode, watching: Callable[[], bool], silenced: Callable[[str], None]
+        self, node: LqbrNode, watching: Callable[[], bool], silenced: Callable[[str], bool | None]
     ) -> None:
         self._node, self._drive, self._silenced = node, node.config.drive, silenced
-        self._forward = forward_controller(node).rsplit("/", 1)[-1]
-        self._controllers: dict[str, Any] = {}  # by name, as the manager last listed them
+        self._routes = routes_of(node)
+        self._list = ControllerList(self._drive, self._routes, [])  # the latest
+        self._forward = self._list.forward
         self.switching = False
         self._poll: ServicePoll | None = None
         if manager_services is None and self._drive.stop_controller:
@@ -112,12 +106,14 @@ class ControllerManager:
         if manager_services is None or not (self._forward or self._drive.stop_controller):
             return
         name, listing = self._drive.controller_manager, manager_services.ListControllers
-        client: Any = node.create_client(listing, f"{name}/list_controllers")
-        self._poll = poll = ServicePoll(node, client, listing.Request(), self._take)
+        self._lister: Any = node.create_client(listing, f"{name}/list_controllers")
+        self._poll = poll = ServicePoll(node, self._lister, listing.Request(), self._take)
         self._switch: Any = node.create_client(
             manager_services.SwitchController, f"{name}/switch_controller"
         )
         node.on_stop(lambda: node.destroy_client(self._switch))
+        takes_velocity = all(route.interfaces == ["velocity"] for route in self._routes)
+        self._send_velocity = command_sender(node) if takes_velocity and self._forward else None
 
         def look(*_: Any) -> None:
             if watching() and not self.switching:
@@ -130,83 +126,142 @@ class ControllerManager:
 
     def blocker(self) -> str | None:
         """Why commands could not be made to act. It reads the graph: call it only while silent."""
-        manager = self._drive.controller_manager
-        if not self._forward:
-            return None
+        for route in self._routes:
+            if route.only_gains and not route.controller and not self._readers(route):
+                return f"No node reads the gains on {route.topic}: make the driver take them."
         if self._poll is None or not self._poll.is_fresh:
-            found = [
-                name.rpartition("/")[0]
-                for name, _ in self._node.get_service_names_and_types()
-                # The graph lists what clients ask for too.
-                if name.endswith("/list_controllers") and self._node.count_services(name)
-            ]
-            if not found:  # the forward controller is not one of ros2_control's
-                return None
-            if self._poll is None:
-                return f"Checking that {self._forward} is active {NEEDS_MESSAGES}."
-            return (
-                f"{manager} does not say whether {self._forward} is active: set "
-                f"drive.controller_manager to {' or '.join(found)}."
-            )
-        if self._state not in ("active", "inactive"):
-            return f"{self._forward} is {self._state} in {manager}: spawn it, with --inactive."
-        return None
+            return self._unasked_manager() if self._forward else None
+        misrouted = (
+            self._list.misrouted(name, self._readers(route))
+            for name, route in self._forward.items()
+        )
+        return self._list.blocker() or next(filter(None, misrouted), None)
 
     async def engage(self) -> None:
-        """Make the forward controller the one that drives our joints, or raise."""
+        """Make the forward controllers the ones that drive our joints, or raise."""
         if self._poll is None or not self._forward or not self._poll.is_fresh:
             return
-        if self._state != "active" and not await self._switch_to(self._forward):
-            raise ConfigError(f"The controller manager did not start {self._forward}: see its log.")
+        with self._exclusively():
+            await self._refresh()
+            holders = self._list.others_commanding(self._forward)
+            if await self._start_forward():
+                return
+            if holders:  # A switch that fails halfway leaves them stopped.
+                await self._refresh()
+                await self._switch_to(holders)
+        names = ", ".join(self._forward)
+        raise ConfigError(f"The controller manager did not start {names}: see its log.")
 
     async def hand_over(self) -> None:
         """Give the robot to the stop controller, if there is one."""
-        if not (name := self._drive.stop_controller) or self.switching:
+        if not (name := self._drive.stop_controller):
             return
-        if await self._switch_to(name):
+        while self.switching:
+            await self._pause()
+        with self._exclusively():
+            await self._refresh()
+            switched = await self._switch_to([name])
+        if switched:
             self._node.get_logger().info(f"{name} holds the robot.")
             self._silenced("")
         else:
             self._node.get_logger().error(f"The controller manager did not start {name}.")
 
-    @property
-    def _state(self) -> str:
-        listed = self._controllers.get(self._forward)
-        return listed.state if listed else "not loaded"
+    def _readers(self, route: Route) -> list[str]:
+        return [info.node_name for info in self._node.get_subscriptions_info_by_topic(route.topic)]
+
+    def _unasked_manager(self) -> str | None:
+        found = [
+            name.rpartition("/")[0]
+            for name, _ in self._node.get_service_names_and_types()
+            # The graph lists what clients ask for too.
+            if name.endswith("/list_controllers") and self._node.count_services(name)
+        ]
+        if not found:  # the forward controller is not one of ros2_control's
+            return None
+        first = next(iter(self._forward))
+        if self._poll is None:
+            return f"Checking that {first} is active {NEEDS_MESSAGES}."
+        return (
+            f"{self._drive.controller_manager} does not say whether {first} is active: set "
+            f"drive.controller_manager to {' or '.join(found)}."
+        )
 
     def _take(self, answer: Any) -> None:
-        self._controllers = {controller.name: controller for controller in answer.controller}
-        if self._forward and self._state != "active":
-            self._silenced(f"{self._forward} was deactivated, so commands reach nothing")
+        self._list = ControllerList(self._drive, self._routes, answer.controller)
+        reason = self._list.why_silenced()
+        if reason and self._silenced(reason) and self._send_velocity and self._node.executor:
+            self._node.executor.create_task(self._clear_velocity)
 
-    async def _switch_to(self, name: str) -> bool:
-        """Every other controller that commands one of our joints has to give way."""
+    async def _start_forward(self) -> bool:
+        """Gains of their own start last, or they could act on a target that is not yet ours."""
+        targets = [name for name, route in self._forward.items() if not route.only_gains]
+        if len(targets) < len(self._forward) and self._list.not_active(self._forward):
+            if not await self._switch_to(targets, keeping=self._forward):
+                return False
+            for _ in range(DELIVERY_PAUSES):
+                await self._pause()
+            await self._refresh()
+        return await self._switch_to(self._forward)
+
+    async def _clear_velocity(self) -> None:
+        """A ForwardCommandController that is deactivated leaves its last velocity in the drive.
+
+        Unless another controller has the robot, it is started for long enough to write zeros. The
+        stop controller will not do: it would later pull back a robot that was moved meanwhile.
+        """
+        assert self._send_velocity is not None
+        if self.switching or self._list.others_commanding(self._forward):
+            return
+        stopped = self._list.not_active(self._forward)
+        with self._exclusively():
+            if not await self._request(stopped, []):
+                self._node.get_logger().error("The drive may still have the last velocity.")
+                return
+            for _ in range(DELIVERY_PAUSES):
+                self._send_velocity(0.0, np.zeros(self._node.robot.nu))
+                await self._pause()
+            await self._request([], stopped)
+
+    @contextlib.contextmanager
+    def _exclusively(self) -> Iterator[None]:
         assert self._poll is not None
-        joints, request = self._node.robot.actuated_names, self._switch.srv_type.Request()
-        displaced = {
-            other
-            for other, listed in self._controllers.items()
-            if any(claim.rpartition("/")[0] in joints for claim in listed.claimed_interfaces)
-        }
-        # Ours may have been started since the manager last listed them.
-        displaced = (displaced | {self._forward}) - {name, ""}
-        request.activate_controllers, request.deactivate_controllers = [name], sorted(displaced)
-        request.strictness, request.activate_asap = request.STRICT, True
         self._poll.cancel()  # its answer could be from before the switch
         self.switching = True
+        try:
+            yield
+        finally:
+            self.switching = False
+            self._poll.ask()
+
+    async def _refresh(self) -> None:
+        """A strict switch fails if it names a controller that is already as it asks."""
+        if answer := await self._node.ask(self._lister, self._lister.srv_type.Request(), LIST_TIME):
+            self._list = ControllerList(self._drive, self._routes, answer.controller)
+
+    async def _switch_to(self, names: Collection[str], keeping: Collection[str] = ()) -> bool:
+        """Every other controller that commands one of our joints has to give way."""
+        displaced = self._list.others_commanding([*names, *keeping])
+        return await self._request(self._list.not_active(names), displaced)
+
+    async def _request(self, activate: list[str], deactivate: list[str]) -> bool:
+        if not (activate or deactivate):
+            return True
+        request = self._switch.srv_type.Request()
+        request.activate_controllers, request.deactivate_controllers = activate, deactivate
+        request.strictness, request.activate_asap = request.STRICT, True
         answer = await self._node.ask(self._switch, request, SWITCH_TIME)
-        self.switching = False
-        if switched := bool(answer and answer.ok):
-            for other in displaced & set(self._controllers):
-                self._controllers[other].state = "inactive"
-                self._controllers[other].claimed_interfaces = []
-            if name in self._controllers:
-                self._controllers[name].state = "active"
-        self._poll.ask()
-        return switched
+        return bool(answer and answer.ok)
 
+    async def _pause(self) -> None:
+        node, over = self._node, Future(executor=self._node.executor)
 
-def forward_controller(node: LqbrNode) -> str:
-    """Its node's name; empty if there is none to check."""
-    drive = node.config.drive
-    return drive.forward_controller if drive.output == "array" else ""
+        def end() -> None:
+            if not over.done():
+                over.set_result(None)
+
+        timer = node.create_timer(PAUSE, end, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        try:
+            await over
+        finally:
+            node.destroy_timer(timer)
