@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from lifecycle_msgs.srv import ChangeState
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import State, TransitionCallbackReturn
 from std_msgs.msg import Float64MultiArray, String
@@ -44,6 +45,7 @@ class LqbrNode(ConfiguredNode):
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         if not self.config.robot.urdf:
             self.create_subscription(String, "robot_description", self._on_robot, topics.LATCHED)
+        self._refuse_invalid_transitions()
 
     def build(self) -> None:
         """Make the control objects for `robot` and `config`."""
@@ -157,6 +159,20 @@ class LqbrNode(ConfiguredNode):
         while self._cleanups:
             self._cleanups.pop()()
         self.catch_up()
+
+    def _refuse_invalid_transitions(self) -> None:
+        """On Jazzy, such a request raises out of the executor, which would end the process."""
+        service: Any = next(service for service in self.services if service.srv_type is ChangeState)
+        change_state = service.callback
+
+        def answer(request: Any, response: Any) -> Any:
+            try:
+                return change_state(request, response)
+            except RuntimeError:  # rclpy's RCLError. rcl has logged the transition and the state.
+                response.success = False
+                return response
+
+        service.callback = answer
 
     def _attempt(self, action: Callable[[], None]) -> TransitionCallbackReturn:
         """Run a transition and log its exception, which rclpy would swallow."""

@@ -47,7 +47,7 @@ class LifecycleClient:
     def leave(self, state: int, transition: int) -> bool:
         """Take the node out of `state`, and return whether that succeeded.
 
-        The request is sent only in that state, since an invalid one ends a node on Jazzy.
+        The request is sent only in that state, since a repeated one would be refused.
         """
         request = ChangeState.Request(transition=Transition(id=transition))
         while self.state() == state:
