@@ -13,7 +13,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lqbr_control.errors import LqbrError
-from lqbr_control.ros.common.dds import our_profile
+from lqbr_control.ros.common.dds import check_confinement, our_profile
+from lqbr_control.ros.common.requirements import require_rclpy
 
 if TYPE_CHECKING:
     from lqbr_control.ros.common.node import LqbrNode
@@ -33,6 +34,7 @@ def main(executable: str, argv: Sequence[str] | None = None) -> int:
     logging.getLogger("lqbr_control").setLevel(logging.INFO)
     arguments, ros_arguments = _parser(executable).parse_known_args(argv)
     try:
+        require_rclpy()
         return _run(executable, arguments, ros_arguments, lambda: bool(signals))
     except LqbrError as error:
         print(f"{executable}: {error}", file=sys.stderr)
@@ -71,6 +73,7 @@ def _run(
     import rclpy
     from rclpy.experimental import EventsExecutor
     from rclpy.signals import SignalHandlerOptions
+    from rclpy.utilities import get_rmw_implementation_identifier
 
     from lqbr_control.config.files import parse_overrides, read_values
 
@@ -78,8 +81,9 @@ def _run(
     for path in arguments.params_file:
         values |= read_values(path)
     values |= parse_overrides(arguments.set)
-    clock = _clock_arguments(executable, arguments)
-    ros_arguments = [executable, "--ros-args", *clock, "--", *ros_arguments]
+    ours = _clock_arguments(executable, arguments) + _simulation_arguments(arguments)
+    ros_arguments = [executable, "--ros-args", *ours, "--", *ros_arguments]
+    check_confinement(get_rmw_implementation_identifier(), os.environ, arguments.simulated)
     with our_profile():
         rclpy.init(args=ros_arguments, signal_handler_options=SignalHandlerOptions.NO)
         nodes = _nodes(executable, arguments, values)
@@ -138,6 +142,16 @@ def _clock_arguments(executable: str, arguments: argparse.Namespace) -> list[str
     if any(map(uses_sim_time, arguments.params_file)):
         return ["-p", "use_sim_time:=true"]
     return []
+
+
+def _simulation_arguments(arguments: argparse.Namespace) -> list[str]:
+    """Return rules that no later one can lead onto a real driver's topics: the first match wins."""
+    from lqbr_control.ros.launching.processes import SIMULATED_CLOCK, SIMULATED_DRIVE
+
+    if not arguments.simulated:
+        return []
+    drive = [SIMULATED_DRIVE[f"drive.{name}_topic"] for name in ("state", "command")]
+    return [word for topic in (*drive, SIMULATED_CLOCK) for word in ("-r", f"{topic}:={topic}")]
 
 
 def _claim_real_time(node: "LqbrNode", is_watchdog: bool) -> None:

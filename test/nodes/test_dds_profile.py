@@ -54,3 +54,16 @@ def test_discovery_keeps_to_the_range_and_the_peers_that_the_user_set():
     unknown = mock.patch("socket.gethostbyname", side_effect=OSError)
     with unknown, pytest.raises(ConfigError, match="has no address"):
         dds.local_peers(local)
+
+
+@pytest.mark.parametrize(
+    "confined", [{dds.RANGE: "LOCALHOST"}, {dds.RANGE: "OFF"}, {dds.LOCALHOST_ONLY: "1"}]
+)
+def test_a_range_that_zenoh_ignores_stops_a_simulation_and_warns_on_hardware(confined, caplog):
+    dds.check_confinement(dds.FAST_DDS, confined, simulated=True)
+    dds.check_confinement(dds.ZENOH, {dds.RANGE: "SUBNET"}, simulated=True)  # ROS's own default
+    assert not caplog.text
+    with pytest.raises(ConfigError, match="RMW_IMPLEMENTATION=rmw_fastrtps_cpp"):
+        dds.check_confinement(dds.ZENOH, confined, simulated=True)
+    dds.check_confinement(dds.ZENOH, confined, simulated=False)
+    assert "connect their routers" in caplog.text

@@ -32,9 +32,11 @@ def start(tmp_path, *arguments, **environment):
     return subprocess.Popen([*DEMO, *arguments], env=environment, **streams)
 
 
-@pytest.mark.parametrize("name", [[], ["arm"]])
-def test_the_demo_settles_and_leaves_no_process(tmp_path, name):
-    demo = start(tmp_path, *name, "--json")
+@pytest.mark.parametrize(
+    ("name", "environment"), [([], {"RMW_IMPLEMENTATION": "rmw_zenoh_cpp"}), (["arm"], {})]
+)
+def test_the_demo_settles_and_leaves_no_process(tmp_path, name, environment):
+    demo = start(tmp_path, *name, "--json", **environment)
     output, status = demo.communicate()
     assert json.loads(output)["settled"], status
     assert demo.returncode == 0
@@ -66,10 +68,15 @@ def test_a_simulation_cannot_reach_a_driver_even_in_its_own_domain_and_namespace
     with System(robot, config, tmp_path, without=nodes) as system:  # the real driver
         real, simulated = [], []
         system.node.create_subscription(
-            Float64MultiArray, config.drive.command_topic, real.append, 1
+            Float64MultiArray, "effort_controller/commands", real.append, 1
         )
         system.listen("lqbr_simulation/commands", simulated.append)
+        onto_the_driver = [  # as a parent launch file could ask
+            *("-r", "lqbr_simulation/commands:=effort_controller/commands"),
+            *("-r", f"lqbr_simulation/joint_states:={config.drive.state_topic}"),
+        ]
         for name in nodes:
+            system.commands[name] += onto_the_driver
             system.start(name, "--simulated")
         system.wait(
             lambda: "no fresh state" in system.diagnostics.get("controller", {}).get("summary", "")
@@ -84,7 +91,9 @@ def test_the_demo_stays_on_this_computer_and_out_of_the_users_domain(monkeypatch
     monkeypatch.setenv("ROS_DOMAIN_ID", "77")
     monkeypatch.setenv("ROS_STATIC_PEERS", "localhost")
     monkeypatch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "SUBNET")
+    monkeypatch.setenv("RMW_IMPLEMENTATION", "rmw_zenoh_cpp")  # which ignores the range
     for environment in (supervisor.private_environment() for _ in range(300)):
         assert environment["ROS_DOMAIN_ID"] != "77"
         assert environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "LOCALHOST"
         assert "ROS_STATIC_PEERS" not in environment
+        assert environment["RMW_IMPLEMENTATION"] == "rmw_fastrtps_cpp"

@@ -1,6 +1,6 @@
-"""The Fast DDS profile that our processes use, unless the user has one.
+"""The middleware's discovery, and the Fast DDS profile that we use unless the user has one.
 
-It has two changes from the stock one, which it can talk to:
+The profile has two changes from the stock one, which it can talk to:
 
 - UDP alone. A process that is killed can leave a shared-memory port locked, and then its peers,
   the driver among them, stall for up to seconds.
@@ -9,6 +9,7 @@ It has two changes from the stock one, which it can talk to:
 """
 
 import contextlib
+import logging
 import os
 import socket
 import tempfile
@@ -30,6 +31,30 @@ PEERS = "ROS_STATIC_PEERS"
 LOCALHOST_ONLY = "ROS_LOCALHOST_ONLY"  # the older way to set a range of LOCALHOST
 PROCESSES_PER_HOST = 32  # that discovery without multicast finds, as in rmw_fastrtps
 RECEIVE_BUFFER = 4_000_000  # bytes, for long trajectories; the system may grant less
+MIDDLEWARE = "RMW_IMPLEMENTATION"
+FAST_DDS, CYCLONE_DDS, ZENOH = "rmw_fastrtps_cpp", "rmw_cyclonedds_cpp", "rmw_zenoh_cpp"
+
+log = logging.getLogger(__name__)
+
+
+def check_confinement(middleware: str, environment: Mapping[str, str], simulated: bool) -> None:
+    """Say if discovery is to be confined in a way that the middleware ignores.
+
+    That is an error for a simulation, which may count on it to stay away from a real robot.
+    """
+    confined = environment.get(RANGE) in ("LOCALHOST", "OFF")
+    if middleware != ZENOH or not (confined or environment.get(LOCALHOST_ONLY) == "1"):
+        return
+    cause = (
+        f"{ZENOH} ignores {RANGE}, {LOCALHOST_ONLY} and {PEERS}: "
+        "it reaches whatever its router is connected to."
+    )
+    if simulated:
+        raise ConfigError(
+            f"{cause} Set {MIDDLEWARE}={FAST_DDS} to keep the simulation on this computer, or "
+            "unset those variables."
+        )
+    log.warning("%s For two hosts, connect their routers.", cause)
 
 
 @contextlib.contextmanager

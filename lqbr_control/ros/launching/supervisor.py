@@ -10,7 +10,7 @@ import subprocess
 import threading
 from collections.abc import Iterator, Sequence
 
-from lqbr_control.ros.common.dds import PROFILE_VARIABLES
+from lqbr_control.ros.common.dds import CYCLONE_DDS, FAST_DDS, MIDDLEWARE, PROFILE_VARIABLES
 from lqbr_control.ros.launching.processes import Process
 
 PR_SET_PDEATHSIG = 1  # from <linux/prctl.h>
@@ -32,6 +32,8 @@ def private_environment() -> dict[str, str]:
     private = {
         "ROS_DOMAIN_ID": secrets.choice(domains),
         "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
+        # These two keep to that range. rmw_zenoh ignores it, and joins the user's router.
+        MIDDLEWARE: CYCLONE_DDS if kept.get(MIDDLEWARE) == CYCLONE_DDS else FAST_DDS,
     }
     return kept | private | {"GZ_IP": "127.0.0.1"}
 
