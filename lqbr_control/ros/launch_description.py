@@ -1,5 +1,6 @@
 """The launch files' description: it turns what `launching.arguments` resolves into actions."""
 
+import os
 from functools import partial
 from typing import Any
 
@@ -8,6 +9,7 @@ from launch import LaunchContext, LaunchDescription
 from launch.actions import (
     DeclareLaunchArgument,
     ExecuteProcess,
+    GroupAction,
     LogInfo,
     OpaqueFunction,
     RegisterEventHandler,
@@ -20,7 +22,14 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 from lqbr_control.description.packages import PACKAGE, package_share
 from lqbr_control.errors import ConfigError
-from lqbr_control.ros.launching.arguments import Launch, arguments, ends_system, resolve, restarted
+from lqbr_control.ros.launching.arguments import (
+    Launch,
+    arguments,
+    ends_system,
+    remapping_arguments,
+    resolve,
+    restarted,
+)
 from lqbr_control.ros.launching.processes import (
     ALL_ACTIVE,
     BRING_UP,
@@ -30,22 +39,32 @@ from lqbr_control.ros.launching.processes import (
 )
 
 RESTART_DELAY = 0.5  # s
+RUNNING = "lqbr_control_processes"  # a global of the launch's context
 
 
 def launch_description(simulator: str | None) -> LaunchDescription:
-    declared = [
-        DeclareLaunchArgument(name, default_value=default, description=text, choices=choices)
+    declared = [  # `resolve` checks the choices, because launch would refuse `True`.
+        DeclareLaunchArgument(
+            name,
+            default_value=default,
+            description=f"{text} It takes {' or '.join(choices)}." if choices else text,
+        )
         for name, (default, text, choices) in arguments(simulator).items()
     ]
-    return LaunchDescription([*declared, OpaqueFunction(function=_actions, args=[simulator])])
+    start = OpaqueFunction(function=_actions, args=[simulator])
+    # Outside a group, our defaults would pass on to the next file that a parent includes. A
+    # simulation would then get the namespace of the real robot before it.
+    return LaunchDescription([GroupAction([*declared, start])])
 
 
 def _actions(context: LaunchContext, simulator: str | None) -> list[Any]:
-    values = context.launch_configurations
-    system = resolve(simulator, values)
+    system = resolve(simulator, context.launch_configurations)
+    environment = dict(os.environ)  # By a restart, the parent's group has taken its own back.
     ended: set[str] = set()
+    running = _claim_namespace(context, system)
 
     def on_exit(name: str, event: Any, context: LaunchContext) -> list[Any]:
+        running.discard((system.namespace, name))
         if context.is_shutdown:
             return []
         stops_all = ends_system(name, event.returncode, ended)
@@ -66,23 +85,39 @@ def _actions(context: LaunchContext, simulator: str | None) -> list[Any]:
 
     def execute(process: Process) -> Any:
         name, command = process
-        return ExecuteProcess(cmd=command, name=name, output="both", on_exit=partial(on_exit, name))
+        return ExecuteProcess(
+            cmd=command, name=name, env=environment, output="both", on_exit=partial(on_exit, name)
+        )
 
     started = {process.name: execute(process) for process in system.processes}
     listener = OnProcessIO(
         target_action=started[BRING_UP], on_stdout=on_bring_up_output, on_stderr=on_bring_up_output
     )
-    companions = _companions(system, values, bool(simulator))
+    companions = _companions(system, bool(simulator))
     return [RegisterEventHandler(listener), *started.values(), *companions]
 
 
-def _companions(system: Launch, values: dict[str, str], simulated: bool) -> list[Any]:
+def _claim_namespace(context: LaunchContext, system: Launch) -> set[tuple[str, str]]:
+    """Return the namespace and name of each process of ours in the whole launch, with these."""
+    running = context.get_locals_as_dict().get(RUNNING, set())
+    wanted = {(system.namespace, name) for name, _ in system.processes if name != BRING_UP}
+    if running & wanted:
+        raise ConfigError(
+            f"Two robots are launched in the namespace {system.namespace}, where they would take "
+            "each other's plans: give each its own, with PushRosNamespace or `namespace`."
+        )
+    running |= wanted
+    context.extend_globals({RUNNING: running})
+    return running
+
+
+def _companions(system: Launch, simulated: bool) -> list[Any]:
     """Return robot_state_publisher and RViz, where they are asked for."""
     remappings = [("joint_states", system.config.drive.state_topic)]
     if simulated:  # A simulated robot's transforms and clock stay in its namespace.
         remappings = [("joint_states", SIMULATED_DRIVE["drive.state_topic"])]
         remappings += [("/clock", SIMULATED_CLOCK), ("/tf", "tf"), ("/tf_static", "tf_static")]
-    clock = {"use_sim_time": simulated or values["use_sim_time"] == "true"}
+    clock = {"use_sim_time": simulated or system.use_sim_time}
 
     def node(package: str, parameters: dict[str, Any], options: list[str]) -> Any:
         if package not in get_packages_with_prefixes():
@@ -90,9 +125,11 @@ def _companions(system: Launch, values: dict[str, str], simulated: bool) -> list
         return Node(
             package=package,
             executable=package,
-            namespace=values["namespace"],
+            namespace=system.namespace,
             arguments=options,
             parameters=[clock | parameters],
+            # These come before a parent's rules, and `remappings` after them. The first one wins.
+            ros_arguments=remapping_arguments(remappings) if simulated else None,
             remappings=remappings,
         )
 
@@ -100,7 +137,7 @@ def _companions(system: Launch, values: dict[str, str], simulated: bool) -> list
     if system.description:
         urdf = ParameterValue(system.description, value_type=str)  # Untyped, it is read as YAML.
         companions.append(node("robot_state_publisher", {"robot_description": urdf}, []))
-    if values["rviz"] == "true":
+    if system.rviz:
         options = ["-d", str(package_share(PACKAGE) / "launch/lqbr.rviz")]
         if system.root:
             options += ["-f", system.root]

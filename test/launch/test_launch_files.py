@@ -19,21 +19,52 @@ from lqbr_control.ros.launching import supervisor
 from lqbr_control.ros.launching.processes import Process
 from lqbr_control.simulation.gazebo.install import find_gazebo
 
+NEEDED = ("launch_ros", "ros2launch", "ros2param", "ros2service", "ros2topic")
 pytestmark = pytest.mark.skipif(
-    not all(map(importlib.util.find_spec, ("launch_ros", "ros2launch", "ros2param", "ros2topic"))),
+    not all(map(importlib.util.find_spec, NEEDED)),
     reason="launch_ros and the ros2 command are not installed",
 )
 
 LAUNCH = Path(__file__).parents[2] / "launch"
 ROS2 = [sys.executable, "-c", "import sys, ros2cli.cli; sys.exit(ros2cli.cli.main())"]
+PARENT = """
+from launch import LaunchDescription
+from launch.actions import GroupAction, IncludeLaunchDescription, SetEnvironmentVariable
+from launch_ros.actions import PushRosNamespace, SetParameter, SetRemap
+
+def include(name, **arguments):
+    path = "{folder}/" + name + ".launch.py"
+    return IncludeLaunchDescription(path, launch_arguments=arguments.items())
+
+def generate_launch_description():
+    return LaunchDescription([{actions}])
+"""
+TWO_ARMS = """
+SetParameter("publish_rate", 30.0),
+GroupAction([
+    PushRosNamespace("left"),
+    SetEnvironmentVariable("SIDE", "left"),
+    SetRemap("joint_states", "/left_driver/states"),
+    include("hardware", config="cartpole", use_sim_time="True"),
+]),
+GroupAction([
+    PushRosNamespace("right"),
+    SetParameter("cost.position", [7.0, 0.5]),
+    include("hardware", config="cartpole"),
+]),
+"""
 
 
 class Launched(contextlib.AbstractContextManager):
-    def __init__(self, folder, name, *arguments):
+    def __init__(self, folder, name, *arguments, including=None):
         self._log = folder / "launch.log"
         folders = {"ROS_HOME": str(folder), "XDG_STATE_HOME": str(folder), "PYTHONUNBUFFERED": "1"}
         self._environment = supervisor.private_environment() | folders
-        command = [*ROS2, "launch", "--noninteractive", str(LAUNCH / f"{name}.launch.py")]
+        path = LAUNCH / f"{name}.launch.py"
+        if including:
+            path = folder / path.name
+            path.write_text(PARENT.format(folder=LAUNCH, actions=including))
+        command = [*ROS2, "launch", "--noninteractive", str(path)]
         with self._log.open("w") as log:
             process = Process(name, [*command, *arguments])
             self.child = supervisor.spawn(process, self._environment, stdout=log, stderr=log)
@@ -47,8 +78,8 @@ class Launched(contextlib.AbstractContextManager):
     def output(self):
         return self._log.read_text()
 
-    def wait_for(self, text):
-        while text not in self.output:
+    def wait_for(self, text, times=1):
+        while self.output.count(text) < times:
             assert self.child.poll() is None, self.output
             time.sleep(0.1)
 
@@ -116,6 +147,44 @@ def test_a_killed_watchdog_is_started_again(tmp_path):
         system.wait_for("Active: ")
         (pid,) = re.findall(r"\[watchdog-\d+\]: process started with pid \[(\d+)", system.output)
         os.kill(int(pid), signal.SIGKILL)
-        while system.output.count("[watchdog]: Starting.") < 2:
-            assert system.child.poll() is None, system.output
-            time.sleep(0.1)
+        system.wait_for("[watchdog]: Starting.", times=2)
+
+
+def test_two_arms_obey_their_parents_groups_even_after_a_restart(tmp_path):
+    def watchdogs():
+        return re.findall(r"\[watchdog-\d+\]: process started with pid \[(\d+)", system.output)
+
+    with Launched(tmp_path, "cell", including=TWO_ARMS) as system:
+        system.wait_for("Active: ", times=2)
+        services = system.ros2("service", "list").split()
+        arms = {name for name in services if name.endswith("/arm")}
+        assert arms == {"/left/controller/arm", "/right/controller/arm"}
+        topics = set(system.ros2("topic", "list").split())
+        assert {"/left_driver/states", "/right/joint_states"} <= topics
+        assert "/left/joint_states" not in topics
+        for side, is_left in (("left", True), ("right", False)):
+            dump = yaml.safe_load(system.ros2("param", "dump", f"/{side}/policy_server"))
+            values = dump[f"/{side}/policy_server"]["ros__parameters"]
+            assert values["use_sim_time"] is is_left
+            assert (values["cost"]["position"] == [7.0, 0.5]) is not is_left
+        left = min(watchdogs(), key=lambda pid: b"SIDE=left" not in environment_of(pid))
+        os.kill(int(left), signal.SIGKILL)
+        system.wait_for("[left.watchdog]: Starting.", times=2)
+        assert b"SIDE=left" in environment_of(watchdogs()[-1])
+
+
+def environment_of(pid):
+    return Path(f"/proc/{pid}/environ").read_bytes()
+
+
+def test_a_simulation_does_not_inherit_the_namespace_of_the_robot_before_it(tmp_path):
+    actions = 'include("hardware", config="cartpole"), include("mujoco")'
+    with Launched(tmp_path, "twin", including=actions) as system:
+        system.wait_for("[lqbr_sim.bring_up]: Active: ")
+
+
+def test_two_robots_in_one_namespace_are_refused(tmp_path):
+    actions = 'include("hardware", config="cartpole", namespace="left"), include("mujoco")'
+    with Launched(tmp_path, "twin", including=actions) as system:
+        assert system.child.wait(60) != 0
+        assert "Two robots are launched in the namespace /left" in system.output

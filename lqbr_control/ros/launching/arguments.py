@@ -1,16 +1,19 @@
 """The launch files' arguments, and what they start. It needs neither launch nor rclpy."""
 
-from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from lqbr_control.config.config import Config
 from lqbr_control.config.files import load_config, load_robot
 from lqbr_control.config.locations import find_config
 from lqbr_control.errors import ConfigError
+from lqbr_control.ros.common.requirements import require_rclpy
+from lqbr_control.ros.launching.parent import inherited
 from lqbr_control.ros.launching.processes import BRING_UP, Process, processes
 from lqbr_control.simulation.gazebo.install import find_gazebo
 
 SWITCH = ("true", "false")
+DIGITS = {"1": "true", "0": "false"}  # which launch's own conditions take too, as they take `True`
 
 
 class Argument(NamedTuple):
@@ -26,6 +29,9 @@ class Launch(NamedTuple):
 
     config: Config
     processes: list[Process]
+    namespace: str  # absolute
+    use_sim_time: bool
+    rviz: bool
     description: str  # the URDF for robot_state_publisher; empty if that is not to run
     root: str  # its first link; empty if the description comes by topic
 
@@ -56,12 +62,18 @@ def arguments(simulator: str | None) -> dict[str, Argument]:
     return common | {"use_sim_time": Argument("false", "Follow /clock.", SWITCH)}
 
 
-def resolve(simulator: str | None, supplied: Mapping[str, str]) -> Launch:
-    """Work out what to start, and check all that can be checked before a process starts."""
+def resolve(simulator: str | None, supplied: Mapping[str, Any]) -> Launch:
+    """Work out what to start, and check all that can be checked before a process starts.
+
+    `supplied` holds the launch configurations: the arguments, and what a parent has set.
+    """
+    require_rclpy()
     values = _with_defaults(arguments(simulator), supplied)
     enabled = {name for name, value in values.items() if value == "true"}
     path = find_config(values["config"]).absolute()
-    overrides = [text for text in values["set"].split(";") if text.strip()]
+    parent = inherited(supplied, values["namespace"])
+    overrides = parent.overrides + [text for text in values["set"].split(";") if text.strip()]
+    use_sim_time = not simulator and ("use_sim_time" in enabled or parent.use_sim_time)
     config = load_config(path, overrides)
     beside_robot = values["host"] != "workstation"
     if not beside_robot and config.policy.file:
@@ -73,18 +85,30 @@ def resolve(simulator: str | None, supplied: Mapping[str, str]) -> Launch:
         config,
         str(path),
         simulator=simulator,
-        namespace=values["namespace"],
+        namespace=parent.namespace,
         composed="composed" in enabled,
         host=values["host"],
-        use_sim_time="use_sim_time" in enabled,
+        use_sim_time=use_sim_time,
         overrides=overrides,
         plant_options=["--view"] if "gui" in enabled else [],
         managed=True,
     )
-    if robot is None:
-        return Launch(config, system, description="", root="")
-    description = robot.source if beside_robot and "robot_state_publisher" in enabled else ""
-    return Launch(config, system, description, root=next(iter(robot.tree.frames)))
+    rules = remapping_arguments(parent.remappings)
+    publishes_description = beside_robot and "robot_state_publisher" in enabled
+    return Launch(
+        config,
+        [Process(name, command + rules) for name, command in system],
+        parent.namespace,
+        use_sim_time,
+        rviz="rviz" in enabled,
+        description=robot.source if robot and publishes_description else "",
+        root=next(iter(robot.tree.frames)) if robot else "",
+    )
+
+
+def remapping_arguments(remappings: Sequence[tuple[str, str]]) -> list[str]:
+    """Return the rules as words that extend a command's ROS arguments."""
+    return [word for source, target in remappings for word in ("-r", f"{source}:={target}")]
 
 
 def ends_system(name: str, code: int, already_ended: Collection[str]) -> bool:
@@ -110,11 +134,13 @@ def restarted(system: Launch, name: str, code: int) -> Process | None:
     return Process(name, [word for word in command if word != "--managed"])
 
 
-def _with_defaults(declared: Mapping[str, Argument], supplied: Mapping[str, str]) -> dict[str, str]:
+def _with_defaults(declared: Mapping[str, Argument], supplied: Mapping[str, Any]) -> dict[str, str]:
     values = {}
     for name, argument in declared.items():
         if (value := supplied.get(name, argument.default)) is None:
             raise ConfigError(f"Give the launch argument {name}. {argument.description}")
+        if argument.choices == SWITCH:
+            value = DIGITS.get(value, value.lower())
         if argument.choices and value not in argument.choices:
             raise ConfigError(f"{name} takes {' or '.join(argument.choices)}, not {value!r}.")
         values[name] = value
