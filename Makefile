@@ -1,5 +1,6 @@
 UV := .tools/bin/uv
-SYNC := UV_PYTHON_DOWNLOADS=never $(UV) sync --frozen --inexact --compile-bytecode --extra ros
+# rclpy's wheels end at Python 3.13. If there is only a later one, uv fetches an earlier.
+SYNC := $(UV) sync --python '>=3.10,<3.14' --frozen --inexact --compile-bytecode --extra ros
 
 # These start real-time processes, and so get the machine to themselves.
 NODES := test/nodes test/launch

@@ -4,6 +4,8 @@ from setuptools import find_packages, setup
 
 PACKAGE = "lqbr_control"
 MESSAGES = ["sensor", "std", "trajectory", "geometry", "diagnostic"]
+# These wheels end at Python 3.13. On a robot, they all come from the ROS install instead.
+ROS = ["ros-rclpy[fastrtps]", "ros-std-srvs", *(f"ros-{name}-msgs" for name in MESSAGES)]
 SHARED = ["config", "config/ros2_control", "launch", "urdf"]
 
 distribution = setup(
@@ -31,8 +33,7 @@ distribution = setup(
         "xacro>=1.13,<2.3",
     ],
     extras_require={
-        # On a robot, rclpy and the messages come from the ROS install instead.
-        "ros": ["ros-rclpy[fastrtps]", "ros-std-srvs", *(f"ros-{name}-msgs" for name in MESSAGES)],
+        "ros": [f"{name}; python_version < '3.14'" for name in ROS],
         "test": ["pytest"],  # which tells colcon how to run the tests
     },
     entry_points={

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -12,13 +13,15 @@ import pytest
 
 pytestmark = pytest.mark.timeout(1500)
 
-ROOT = Path(__file__).parents[2]
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
 UV = ROOT / ".tools/bin/uv"
 SANDBOX = shlex.split(os.environ.get("LQBR_TEST_SANDBOX", ""))
 # The ROS wheels set these for their own environment, and they would leak it into the new one.
 INHERITED = ("_ROS_WHEELS", "LD_LIBRARY_PATH", "AMENT_", "PYTHON", "VIRTUAL_ENV", "PYTEST_")
-JAZZY = ["rclpy[fastrtps]", "std-srvs", "sensor-msgs", "trajectory-msgs", "diagnostic-msgs"]
-FROM_ROSDEP = "platformdirs rich scipy pyyaml xacro hypothesis pytest pytest-timeout".split()
+LQBR = "install/lqbr_control/lib/lqbr_control/lqbr"  # what `ros2 run` starts
+# What leans hardest on Python itself, NumPy, Numba and Pinocchio.
+SAMPLE = ["test/kernels/test_recurrence.py", "test/models/test_statics.py"]
 
 
 @pytest.fixture
@@ -60,40 +63,64 @@ def test_a_wheel_works_without_ros_and_runs_the_demo_with_it(run, tmp_path):
     assert_settles(run, "env/bin/lqbr", "demo")
 
 
-def test_a_git_url_runs_the_demo(run):
+def test_a_git_url_runs_the_demo_on_the_oldest_pinocchio(run):
     run(UV, "venv", "--python", sys.executable, "env")
-    run(UV, "pip", "install", "--python", "env", f"lqbr_control[ros] @ git+{ROOT.as_uri()}")
+    package = f"lqbr_control[ros] @ git+{ROOT.as_uri()}"
+    run(UV, "pip", "install", "--python", "env", package, "pin<4")
     assert_settles(run, "env/bin/lqbr", "demo")
 
 
-def test_colcon_builds_and_the_nodes_pass_on_jazzy_with_the_systems_pinocchio(run, tmp_path):
-    """conda-forge stands in for apt, as the owner of Python, NumPy and Pinocchio."""
-    system = ["python=3.12", "numpy=1.26", "pinocchio=3"]
-    run("micromamba", "create", "-qy", "-p", tmp_path / "system", "-c", "conda-forge", *system)
+def make_system(run, python, packages):
+    """conda-forge stands in for apt as the source of Python, and PyPI as that of its packages."""
+    run("micromamba", "create", "-y", "-p", "./system", "-c", "conda-forge", f"python={python}")
+    # Pinocchio's wheels ask for the latest NumPy, though they run on these.
+    listed = ["-r", packages, "--overrides", packages]
+    run(UV, "pip", "install", "--python", "system/bin/python", *listed)
+
+
+def build_workspace(run, tmp_path):
+    """Follow the manual, and return a prefix for commands in a shell that is then ready.
+
+    The manual's own pip matters: it keeps what the system has, where uv would install afresh.
+    """
     run("git", "clone", ROOT, "ws/src/lqbr_control")
-    run("system/bin/python", "-m", "venv", "--system-site-packages", "env")
-    wanted = ["-r", "ws/src/lqbr_control/requirements-ros.txt", *FROM_ROSDEP]
-    run(UV, "pip", "install", "--python", "env", *wanted, *(f"ros-jazzy-{n}" for n in JAZZY))
+    manual = (tmp_path / "ws/src/lqbr_control/docs/install.md").read_text()
+    steps = re.search(r"```sh\nsource /opt/ros/.*\nrosdep .*\n((?:.+\n)+?)ros2 run", manual)[1]
+    system = "export PATH=$PWD/system/bin:$PATH; cd ws"
+    run("bash", "-ec", f"{system}\n{steps}")
+    again = "\n".join(re.findall(r"(?:source|export) .*", steps))
+    ready = "bash", "-ec", f'{system}\n{again}\n"$@"', "bash"
 
-    def in_workspace(script):
-        # conda-forge's Pinocchio needs its own C++ library, whichever wheel is imported first.
-        entered = "export LD_PRELOAD=$PWD/system/lib/libstdc++.so.6 && . env/bin/activate && cd ws"
-        return "bash", "-c", f'{entered} && {script} "$@"', "bash"
-
-    run(*in_workspace("colcon build"))
-    prefix, sourced = tmp_path / "ws/install/lqbr_control", ". install/setup.bash &&"
+    prefix = tmp_path / "ws/install/lqbr_control"
     assert_shares_files(prefix / "share")
     assert (prefix / "share/ament_index/resource_index/packages/lqbr_control").is_file()
-    probe = "import numpy, pinocchio as p; print(numpy.__version__, p.__version__, p.__file__)"
-    numpy, pinocchio, path = run(*in_workspace(f"{sourced} python -c"), probe).split()
-    assert (numpy[:4], pinocchio[0]) == ("1.26", "3")
-    assert Path(path).is_relative_to(tmp_path / "system")
-    assert_settles(run, *in_workspace(f"{sourced} {prefix}/lib/lqbr_control/lqbr demo"))
-    exported = "export PYTHONPATH=$(echo $VIRTUAL_ENV/lib/python3*/site-packages):$PYTHONPATH &&"
-    as_launch = "from lqbr_control.ros.launching.arguments import resolve; resolve('mujoco', {})"
-    run(*in_workspace(f"{sourced} {exported} ../system/bin/python -c"), as_launch)
+    probe = "import numpy, pinocchio, scipy; print(numpy, pinocchio, scipy, sep='\\n')"
+    assert run(*ready, "python", "-c", probe).count(str(tmp_path / "system")) == 3
+    return ready
 
-    options = "--return-code-on-test-failure --event-handlers console_direct+"
-    output = run(*SANDBOX, *in_workspace(f"colcon test {options} --pytest-args test/nodes"))
+
+def test_the_manuals_install_runs_the_nodes_on_ubuntu_24_04_and_jazzy(run, tmp_path):
+    make_system(run, "3.12", HERE / "jazzy_system.txt")
+    ready = build_workspace(run, tmp_path)
+    assert_settles(run, *ready, LQBR, "demo")
+    as_launch = "from lqbr_control.ros.launching.arguments import resolve; resolve('mujoco', {})"
+    run(*ready, "../system/bin/python", "-c", as_launch)
+
+    options = ["--return-code-on-test-failure", "--event-handlers", "console_direct+"]
+    output = run(*SANDBOX, *ready, "colcon", "test", *options, "--pytest-args", "test/nodes")
     assert " passed" in output
-    print(run(*in_workspace("colcon test-result --all")))
+    print(run(*ready, "colcon", "test-result", "--all"))
+
+
+def test_python_3_14_works_without_ros_in_a_workspace_and_from_pip(run, tmp_path):
+    """The system has Lyrical's Python, NumPy and Pinocchio. There is no rclpy to add to it."""
+    make_system(run, "3.14", HERE / "lyrical_system.txt")
+    ready = build_workspace(run, tmp_path)
+    assert_settles(run, *ready, LQBR, "simulate", "arm")
+    sample = [f"src/lqbr_control/{name}" for name in SAMPLE]
+    print(run(*ready, "python", "-m", "pytest", "-q", "-m", "not long", *sample))
+
+    run(UV, "venv", "--python", "system/bin/python", "env")
+    run(UV, "pip", "install", "--python", "env", f"lqbr_control[ros] @ git+{ROOT.as_uri()}")
+    assert_settles(run, "env/bin/lqbr", "simulate", "cartpole")
+    assert "on Python 3.13 or older" in run("env/bin/controller", code=2)
