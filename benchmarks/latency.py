@@ -10,7 +10,7 @@ from benchmarks.measure import timed
 from benchmarks.rig import PERIOD, armed_rig
 from lqbr_control.config.files import load_config, load_robot
 from lqbr_control.config.locations import find_config
-from lqbr_control.tracking import servo
+from lqbr_control.workflows import control_loop
 from lqbr_control.workflows.lockstep import Lockstep
 
 MOVES = 10
@@ -24,7 +24,7 @@ def tick_us() -> float:
     """The estimator's and controller's median time in lockstep, where plans disturb the caches."""
     config = load_config(find_config("arm"), ["simulation.goal_speed=0.3", "mpc.rate=1000"])
     loop = Lockstep(load_robot(config), config)
-    with timed(servo, "tick") as times:
+    with timed(control_loop, "tick") as times:
         if loop.run(3.0).faults:
             raise AssertionError("The timed run had a fault.")
     return statistics.median(times)

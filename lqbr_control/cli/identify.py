@@ -23,6 +23,8 @@ def run(arguments: argparse.Namespace) -> CommandResult:
     found = fit(robot, config, samples)
     before, after = found.unexplained
     fitted = found.uncertainty.settings(found.theta)
+    if not config.robot.servo_gain and any("servo_gain" in name for name in found.undetermined):
+        del fitted["servo_gain"]  # Left empty, it goes on being learned.
     settings = {f"robot.{key}": value for key, value in fitted.items()}
     values = {
         "settings": settings,
@@ -33,9 +35,10 @@ def run(arguments: argparse.Namespace) -> CommandResult:
         "effort_error_before": before,
         "effort_error_after": after,
     }
+    quantity, unit = ("following error", "rad") if robot.has_servo else ("effort", "N m")
     notes = [
         f"Fitted to {found.windows} windows of motion and {source}.",
-        f"The unexplained effort went from {before:.3g} to {after:.3g} N m RMS.",
+        f"The unexplained {quantity} went from {before:.3g} to {after:.3g} {unit} RMS.",
     ]
     if found.undetermined:
         notes.append(f"The data cannot determine {', '.join(found.undetermined)}.")

@@ -22,6 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar="A,B,C",
             help=f"the joints to {verb} (default: worked out from the URDF)",
         )
+    parser.add_argument(
+        "--drive",
+        default="",
+        metavar="MODE",
+        help="effort, impedance, position or velocity (default: what the URDF offers, or effort)",
+    )
 
 
 def run(arguments: argparse.Namespace) -> CommandResult:
@@ -29,11 +35,14 @@ def run(arguments: argparse.Namespace) -> CommandResult:
     from lqbr_control.workflows.starter.compose import first_draft
 
     draft, robot = first_draft(
-        arguments.urdf, arguments.xacro, arguments.joints, arguments.actuated
+        arguments.urdf, arguments.xacro, arguments.joints, arguments.actuated, arguments.drive
     )
     log = logging.getLogger("lqbr_control")
     for guess in draft.guesses:
         log.warning("Guessed %s", guess)
+    if not any(guess.startswith("drive.mode") for guess in draft.guesses):
+        (reason,) = draft.comments["drive.mode"]
+        log.warning("drive.mode is %s. %s", draft.values["drive.mode"], reason)
     for finding in check_description(robot):
         if finding.level != "ok":
             log.warning("Warning: %s", finding.message)

@@ -20,6 +20,8 @@ from lqbr_control.config.sections.realtime import (
     WatchdogSettings,
 )
 from lqbr_control.config.sections.simulation import SimulationSettings
+from lqbr_control.drives import DRIVES
+from lqbr_control.models.robot import Robot
 from lqbr_control.models.settings import LimitSettings, RobotSettings, UncertainSettings
 from lqbr_control.setting import named_groups, section
 
@@ -53,6 +55,10 @@ class Config:
     optimize: OptimizeSettings = section(OptimizeSettings, "lqbr")
     drive: DriveSettings = section(DriveSettings, CONTROLLER)
     realtime: RealtimeSettings = section(RealtimeSettings, CONTROLLER)
+
+    def build_robot(self, description: str | bytes) -> Robot:
+        """The robot that these settings make of a URDF's text, with its drive."""
+        return self.robot.build(description, DRIVES[self.drive.mode])
 
 
 def changes_cost(old: Config, new: Config) -> bool:

@@ -34,7 +34,7 @@ def load_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
 def load_robot(config: Config) -> Robot:
     if not config.robot.urdf:
         raise ConfigError("robot.urdf is empty, which only the nodes allow: name the URDF file.")
-    return config.robot.build(urdf.read_file(config.robot.urdf, config.robot.xacro_arguments))
+    return config.build_robot(urdf.read_file(config.robot.urdf, config.robot.xacro_arguments))
 
 
 def dump_config(config: Config) -> str:

@@ -3,6 +3,7 @@
 import math
 import re
 import xml.etree.ElementTree as ET
+from collections.abc import Sequence
 
 from lqbr_control.description import urdf
 from lqbr_control.description.xml_tree import number
@@ -19,13 +20,29 @@ def declared_drives(robot: ET.Element) -> tuple[str, list[str]]:
     return tag, list(dict.fromkeys(element.get("name", "") for element in elements))
 
 
-def without_effort_interface(robot: ET.Element) -> list[str]:
-    """Joints that <ros2_control> commands, but not in effort."""
-    return [
-        joint.get("name", "")
-        for joint in robot.findall("ros2_control/joint[command_interface]")
-        if joint.find("command_interface[@name='effort']") is None
-    ]
+def declared_modes(robot: ET.Element, driven: Sequence[str]) -> tuple[str, list[str]]:
+    """The tag that names the interfaces, and the modes that all these joints offer, best first.
+
+    Joints that the tag does not name are left out of that.
+    """
+    offered: dict[str, set[str]] = {}
+    tag, _ = declared_drives(robot)
+    if tag == "<ros2_control>":
+        for joint in robot.findall("ros2_control/joint[command_interface]"):
+            names = {interface.get("name", "") for interface in joint.findall("command_interface")}
+            offered.setdefault(joint.get("name", ""), set()).update(names)
+    else:
+        for transmission in robot.findall("transmission"):
+            # Such as hardware_interface/EffortJointInterface, under the joint or its actuator.
+            text = " ".join(e.text or "" for e in transmission.iter("hardwareInterface")).lower()
+            for joint in transmission.findall("joint"):
+                names = set(re.findall("(effort|position|velocity)jointinterface", text))
+                offered.setdefault(joint.get("name", ""), set()).update(names)
+    of_joints = [offered[name] for name in driven if offered.get(name)]
+    shared = set.intersection(*of_joints) if of_joints else set()
+    has_gains = {"kp", "kd"} <= shared or {"stiffness", "damping"} <= shared
+    modes: list[str] = [mode for mode in ("effort", "position", "velocity") if mode in shared]
+    return tag, ["impedance", *modes] if has_gains and len(modes) == 3 else modes
 
 
 def zero_effort_joints(robot: ET.Element) -> list[str]:

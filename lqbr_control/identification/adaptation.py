@@ -1,5 +1,6 @@
 """Online adaptation: from the controller's reports to the best model, and others around it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,9 @@ class Adaptation:
     def __init__(self, robot: Robot, settings: Config) -> None:
         self._robot = robot
         self._settings = settings.adaptation
-        self.uncertainty = uncertainty = Uncertainty(robot, settings.uncertain)
+        # A servo is learned in the controller, whose monitor needs it at every tick.
+        ranges = replace(settings.uncertain, servo_gain=(), servo_lag=())
+        self.uncertainty = uncertainty = Uncertainty(robot, ranges)
         self.model = uncertainty.nominal.copy()
         self.revision = 0
         self._theta_at_revision = uncertainty.start.copy()

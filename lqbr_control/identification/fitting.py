@@ -10,10 +10,10 @@ by iteratively reweighted Gauss-Newton steps.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.polynomial import polyvander
 from scipy.optimize import lsq_linear
 
 from lqbr_control.config.config import Config
@@ -37,7 +37,7 @@ from lqbr_control.identification.windows import (
 from lqbr_control.kernels.jit import compiled
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot
-from lqbr_control.models.uncertainty import Uncertainty
+from lqbr_control.models.uncertainty import Uncertainty, with_servo_ranges
 
 MAX_WINDOWS = 5000
 MAX_ITERATIONS = 30
@@ -58,7 +58,7 @@ class Fit:
     undetermined: list[str]
     at_a_bound: list[str]
     windows: int
-    unexplained: tuple[float, float]  # N m: the RMS effort error before and after
+    unexplained: tuple[float, float]  # the RMS error before and after: N m, or rad for a servo
 
 
 class _Evaluation(NamedTuple):
@@ -69,13 +69,17 @@ class _Evaluation(NamedTuple):
     noise: np.ndarray  # (windows, nq)
     moving: np.ndarray  # (windows,) bool
 
-    def rms_effort_error(self) -> float:
+    def rms_error(self) -> float:
         return float(np.sqrt(np.mean((self.residual * self.noise) ** 2)))
 
 
 def fit(robot: Robot, settings: Config, samples: np.ndarray) -> Fit:
-    """Fit whatever has a range to rows of `sample_layout`. Gaps and bad rows are skipped."""
-    uncertainty = Uncertainty(robot, settings.uncertain)
+    """Fit whatever has a range to rows of `sample_layout`. Gaps and bad rows are skipped.
+
+    Behind a servo, the rows hold its setpoints for their efforts, and the servo is always fitted.
+    """
+    ranges = with_servo_ranges(robot, settings.uncertain) if robot.has_servo else settings.uncertain
+    uncertainty = Uncertainty(robot, ranges)
     if not len(uncertainty):
         raise ConfigError(
             "Nothing is uncertain: give each parameter to fit a range, such as "
@@ -84,10 +88,17 @@ def fit(robot: Robot, settings: Config, samples: np.ndarray) -> Fit:
     samples = _cleaned(samples, robot)
     times = sample_layout(robot).views(samples).time.ravel()
     period = float(np.median(np.diff(times)))
-    regressor = tuned(build_regressor(robot, uncertainty), robot, settings, period)
+    adds_gravity = bool(settings.robot.adds_gravity)
+    regressor = build_regressor(robot, uncertainty, robot.has_servo, adds_gravity)
+    regressor = tuned(regressor, robot, settings, period)
     ends = _window_ends(times, regressor)
     ends = _thinned(ends, _evaluate(regressor, samples, ends, uncertainty.start).moving)
-    evaluate_at = partial(_evaluate, regressor, samples, ends)
+
+    def evaluate_at(theta: np.ndarray) -> _Evaluation:
+        windows = _evaluate(regressor, samples, ends, theta)
+        if robot.has_servo:
+            _remove_offsets(windows, times[ends], robot)
+        return windows
 
     theta, information = _gauss_newton(evaluate_at, uncertainty)
     uncertainty_left = np.sqrt(np.linalg.inv(information).diagonal())
@@ -106,8 +117,16 @@ def fit(robot: Robot, settings: Config, samples: np.ndarray) -> Fit:
         undetermined=names[~determined].tolist(),
         at_a_bound=names[at_a_bound].tolist(),
         windows=len(ends),
-        unexplained=(before.rms_effort_error(), after.rms_effort_error()),
+        unexplained=(before.rms_error(), after.rms_error()),
     )
+
+
+def _remove_offsets(windows: _Evaluation, times: np.ndarray, robot: Robot) -> None:
+    """Project a constant and a drift out of each servo's rows, since its setpoint may have both."""
+    basis, _ = np.linalg.qr(polyvander(times, 1))
+    for joint in robot.actuated:
+        for rows in (windows.residual[:, joint], windows.jacobian[:, joint]):
+            rows -= basis @ (basis.T @ rows)
 
 
 def _gauss_newton(

@@ -6,21 +6,29 @@ With the window's means of q, v, a and u, the residual of the equations of motio
 
 At the true theta it is about standard normal, whatever the controller does. Its Jacobian in theta
 is the regressor matrix. docs/identification.md explains the terms of `noise`.
+
+A servo hides its effort, so a driven joint's row is then zero. If the samples hold the setpoints p
+in place of the efforts, it is the servo's own equation, with u = load - the drive's gravity:
+
+    residual = (p(t - delay) - q - lag v - compliance u) / noise.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
 
 from lqbr_control.config.config import Config
+from lqbr_control.drives import ServoDrive
 from lqbr_control.identification.windows import MIN_SAMPLES, OVERLAP, WindowMeans, mean_effort
 from lqbr_control.kernels.calls import call
 from lqbr_control.kernels.jit import compiled
 from lqbr_control.kernels.kernel import Kernel
 from lqbr_control.kernels.ports import rows
 from lqbr_control.kernels.signals import clip
-from lqbr_control.models.robot import Robot, per_joint
+from lqbr_control.models.robot import CAPACITY_ACCELERATION, Robot, per_joint
 from lqbr_control.models.uncertainty import Uncertainty
 
 # Overlapping windows share their noise, so this many of them tell as much as one independent one.
@@ -31,8 +39,7 @@ RESTING_SPEED = 0.02  # rad/s or m/s
 # An encoder that gives fewer counts than this repeats each one, so its errors average out less.
 SLOW_COUNT_RATE = 200  # 1/s
 REVERSAL_TIME = 0.015  # s: a joint this close to a standstill may stick within the window
-# A joint's capacity is its effort limit or, if less, the effort that gives it this acceleration.
-CAPACITY_ACCELERATION = 100  # rad/s^2 or m/s^2
+SERVO_ERROR = 2e-4  # rad or m: the least that a servo's equation is taken to be wrong by
 MIN_LOAD = 0.1  # of the capacity: the model's error is never taken to be that of a smaller load
 
 
@@ -54,7 +61,9 @@ class Regressor(NamedTuple):
     moving: np.ndarray  # (1,): whether any joint moves
 
 
-def build_regressor(robot: Robot, uncertainty: Uncertainty) -> Regressor:
+def build_regressor(
+    robot: Robot, uncertainty: Uncertainty, has_setpoints: bool = False, adds_gravity: bool = False
+) -> Regressor:
     """Compile the kernel. The result must pass through `tuned` before it is used."""
     dynamics, nq = robot.dynamics, robot.nq
     theta = ca.SX.sym("theta", len(uncertainty))
@@ -74,7 +83,9 @@ def build_regressor(robot: Robot, uncertainty: Uncertainty) -> Regressor:
     clean_v = v * (ca.fabs(v) > NOISE_GATE * v_noise)
     a_margin = NOISE_GATE * a_noise
     clean_a = clip(dynamics.acceleration(q, v, means.effort), a - a_margin, a + a_margin)
-    jacobian = _effort_jacobian(robot, means, clean_v, clean_a)[:, uncertainty.indices.tolist()]
+    clean_a = a if has_setpoints else clean_a
+    excess = partial(_excess, robot, has_setpoints, adds_gravity, q)
+    jacobian = _jacobian(robot, excess, means, clean_v, clean_a)[:, uncertainty.indices.tolist()]
 
     load = dynamics.load(q, v, a)
     mass = dynamics.mass_matrix(q)
@@ -88,7 +99,11 @@ def build_regressor(robot: Robot, uncertainty: Uncertainty) -> Regressor:
     stiction = ca.DM(highest.friction) / (1 + (min_speed / robot.friction_velocity) ** 2)
     noise = ca.sqrt(model_error**2 * squared_load + (mass**2) @ a_noise**2 + stiction**2)
 
-    residual = (dynamics.applied_effort(means.effort) - load) / noise
+    if has_setpoints:
+        driven = robot.actuated.tolist()
+        noise[driven] = ca.hypot(position_noise[driven], SERVO_ERROR)
+
+    residual = excess(v, a, means.effort) / noise
     moving = ca.mmax(ca.fabs(clean_v)) > RESTING_SPEED
     model = ca.SX(uncertainty.nominal)
     model[uncertainty.indices.tolist()] = theta
@@ -122,15 +137,31 @@ def tuned(regressor: Regressor, robot: Robot, settings: Config, period: float) -
     )
 
 
-def _effort_jacobian(robot: Robot, means: WindowMeans, v: ca.SX, a: ca.SX) -> ca.SX:
-    """d (applied effort - load) / d parameters, with the acceleration `a` held constant."""
-    dynamics = robot.dynamics
+def _excess(
+    robot: Robot, has_setpoints: bool, adds_gravity: bool, q: ca.SX, v: ca.SX, a: ca.SX, sent: ca.SX
+) -> ca.SX:
+    """The residual (nq,) before it is divided by the noise, for the efforts or setpoints `sent`."""
+    dynamics, drive, driven = robot.dynamics, robot.drive, robot.actuated.tolist()
+    load = dynamics.load(q, v, a)
+    excess = dynamics.applied_effort(sent) - load
+    if isinstance(drive, ServoDrive):
+        effort = load[driven] - adds_gravity * dynamics.drive_gravity(q, with_payload=False)
+        lag, compliance = (dynamics.parameters[key] for key in ("servo_lag", "servo_compliance"))
+        deflection = drive.deflection(v[driven], effort, lag, compliance)
+        excess[driven] = has_setpoints * (sent - q[driven] - deflection)
+    return excess
+
+
+def _jacobian(
+    robot: Robot, excess: Callable[..., ca.SX], means: WindowMeans, v: ca.SX, a: ca.SX
+) -> ca.SX:
+    """d excess / d parameters, with the acceleration `a` held constant."""
+    parameters = robot.dynamics.parameters
     fixed_a = ca.SX.sym("a", robot.nq)
     # The mean effort is already delayed, so the delay enters only to give its derivative.
-    delay = dynamics.parameters["loop_delay"]
-    applied = dynamics.applied_effort(means.effort + delay * means.effort_by_delay)
-    excess = applied - dynamics.load(means.position, v, fixed_a)
-    jacobian = ca.jacobian(excess, dynamics.parameters.symbol)
+    delay = parameters["loop_delay"]
+    sent = means.effort + delay * means.effort_by_delay
+    jacobian = ca.jacobian(excess(v, fixed_a, sent), parameters.symbol)
     return ca.substitute(ca.substitute(jacobian, delay, ca.SX(0)), fixed_a, a)
 
 

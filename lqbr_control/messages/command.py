@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lqbr_control.drives import Drive
+
 
 @dataclass(frozen=True, slots=True)
 class Command:
@@ -14,3 +16,12 @@ class Command:
     velocity: np.ndarray | None = None
     stiffness: np.ndarray | None = None
     damping: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, drive: Drive, numbers: np.ndarray) -> "Command":
+        """Name the parts of a flat command."""
+        return cls(**dict(zip(drive.interfaces, drive.split(numbers), strict=True)))
+
+    def numbers(self, drive: Drive) -> np.ndarray:
+        """The flat command, as `drives.py` lays it out."""
+        return np.concatenate([getattr(self, interface) for interface in drive.interfaces])

@@ -51,7 +51,7 @@ class Recording:
     tracks: dict[str, Track]  # "reports", and any others of `track_layouts`
 
     def robot(self) -> Robot:
-        return self.config.robot.build(self.description)
+        return self.config.build_robot(self.description)
 
     def save(self, path: str | Path) -> None:
         header = {
@@ -76,7 +76,7 @@ class Recording:
         try:
             header, arrays = _read_archive(path)
             config = schema.changed(Config(), header["settings"])
-            robot = config.robot.build(header["description"])
+            robot = config.build_robot(header["description"])
             if header["version"] == 1:
                 stored = read_format_1(arrays, robot, config)
             else:

@@ -30,12 +30,15 @@ COMMANDING = ARMED | {Mode.FAULT, Mode.RELEASING, Mode.STOPPING}
 
 def trust_layout(robot: Robot) -> Layout:
     """What the monitor has found out about the drive. `tracking.trust.Trust` explains each."""
-    return Layout(adds_gravity=1, adds_payload=1, reversed=robot.nu, softened=robot.nu)
+    return Layout(
+        adds_gravity=1, adds_payload=1, jumped=robot.nq, reversed=robot.nu, softened=robot.nu
+    )
 
 
 def report_layout(robot: Robot) -> Layout:
     """The fields of a `Report`, which explains each."""
     nq, nu = robot.nq, robot.nu
+    servo_fields = ("setpoint", "following_error", "servo_lag", "servo_compliance")
     layout = Layout(
         time=1,
         mode=1,
@@ -44,10 +47,11 @@ def report_layout(robot: Robot) -> Layout:
         position=nq,
         velocity=nq,
         disturbance=nq,
-        command=nu,
+        command=robot.command_size,
         applied=nu,
         residual=nq,
         outside=nq,
+        **dict.fromkeys(servo_fields if robot.has_servo else (), nu),
         load=nu,
         **trust_layout(robot).sizes,
         driven=1,
@@ -59,7 +63,12 @@ def report_layout(robot: Robot) -> Layout:
 
 
 class Report(Message):
-    """The controller's account of one tick. Efforts are in N m or N, and positions in rad or m."""
+    """The controller's account of one tick. Efforts are in N m or N, and positions in rad or m.
+
+    Behind a servo, the driven joints' state and effort are those of the model that it is made to
+    follow. `fields` then also has its `setpoint`, the `following_error` that its model does not
+    explain, and the `servo_lag` and `servo_compliance` that have been learned, each (nu,).
+    """
 
     time = Scalar(float)  # s: the stamp of the joint state that it answers
     mode = Scalar(Mode)
@@ -78,8 +87,8 @@ class Report(Message):
         # counts as model error and is cancelled. `outside` is what lies beyond those bounds.
         self.disturbance: np.ndarray = fields.disturbance
         self.outside: np.ndarray = fields.outside
-        # What the drive is sent, and the effort that this puts on the joints, with any gravity
-        # that the drive adds. Each is (nu,).
+        # What the drive is sent, as `drives.py` lays it out, and the effort (nu,) that this puts on
+        # the joints, with any gravity that the drive adds.
         self.command: np.ndarray = fields.command
         self.applied: np.ndarray = fields.applied
         # The measured positions less `position`. Identification needs the measurement itself,

@@ -58,6 +58,10 @@ class Dynamics:
         self.parameters.add("loop_delay", corrections.delay)
         self.tree = corrections.applied_to(robot.tree, robot.description, self.parameters)
         self.parameters.add("rotor_inertia", robot.rotor_inertia)
+        if robot.has_servo:  # `ServoDrive` has the equation that these belong to.
+            self.parameters.add("servo_lag", np.resize(corrections.servo_lag, robot.nu))
+            compliance = np.resize(corrections.servo_compliance, robot.nu)
+            self.parameters.add("servo_compliance", compliance)
 
     def with_parameters(self, expression: ca.SX, values: ca.SX | np.ndarray | None = None) -> ca.SX:
         """`expression` for one vector of `parameters`; by default, the configured one."""

@@ -26,6 +26,9 @@ class Limits:
     velocity: np.ndarray  # (nq,) rad/s or m/s
     lower: np.ndarray  # (nq,) rad or m
     upper: np.ndarray  # (nq,) rad or m
+    # Of an impedance drive's own loop:
+    stiffness: np.ndarray  # (nu,) N m/rad or N/m
+    damping: np.ndarray  # (nu,) N m s/rad or N s/m
 
     @classmethod
     def of(cls, robot: Robot, settings: LimitSettings) -> "Limits":
@@ -43,6 +46,8 @@ class Limits:
             velocity=np.minimum(robot.velocity_limit, stated("velocity", np.inf)),
             lower=np.maximum(robot.lower, stated("lower", -np.inf)),
             upper=np.minimum(robot.upper, stated("upper", np.inf)),
+            stiffness=stated("stiffness", np.inf, robot.actuated_names),
+            damping=stated("damping", np.inf, robot.actuated_names),
         )
         for index in np.flatnonzero(limits.lower >= limits.upper):
             raise ConfigError(

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from lqbr_control.drives import DRIVES, Drive, ServoDrive
 from lqbr_control.errors import ModelError
 from lqbr_control.models.corrections import Corrections
 from lqbr_control.models.tree import Tree
@@ -38,6 +39,7 @@ class Mechanism:
     gravity: np.ndarray  # (3,) m/s^2, in the base link's frame
     swinging: tuple[str, ...] = ()  # the joints that the user has allowed to swing
     corrections: Corrections = Corrections()
+    drive: Drive = DRIVES["effort"]
 
     @property
     def nq(self) -> int:
@@ -46,6 +48,15 @@ class Mechanism:
     @property
     def nu(self) -> int:
         return len(self.actuated_names)
+
+    @property
+    def command_size(self) -> int:
+        return self.nu * len(self.drive.interfaces)
+
+    @property
+    def has_servo(self) -> bool:
+        """Whether the drive takes positions or velocities, and so hides its effort."""
+        return isinstance(self.drive, ServoDrive)
 
     @cached_property
     def actuated(self) -> np.ndarray:

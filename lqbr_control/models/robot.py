@@ -24,6 +24,7 @@ MAX_JOINTS = 64
 GRAVITY = (0.0, 0.0, -9.81)  # m/s^2
 FRICTION_VELOCITY = 0.05  # rad/s or m/s
 MAX_LOCKED_POSITION = 1e6  # rad or m
+CAPACITY_ACCELERATION = 100.0  # rad/s^2 or m/s^2
 
 
 class Robot(Mechanism):
@@ -135,6 +136,12 @@ class Robot(Mechanism):
         supports = self.tree.supports()
         in_one_chain = supports | supports.T
         return self.swings | in_one_chain[:, self.passive].any(axis=1)
+
+    @cached_property
+    def capacity(self) -> np.ndarray:
+        """(nu,): each motor's effort limit or, as many are placeholders, what is ample for it."""
+        inertia = np.diag(self.mass_matrix(self.home))[self.actuated]
+        return np.minimum(self.effort_limit, CAPACITY_ACCELERATION * inertia)
 
     @cached_property
     def dynamics(self) -> Dynamics:

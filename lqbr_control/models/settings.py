@@ -3,12 +3,17 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from lqbr_control.drives import Drive
 from lqbr_control.errors import ModelError
-from lqbr_control.models.corrections import MAX_DELAY, Corrections
+from lqbr_control.models.corrections import MAX_DELAY, MAX_SERVO_LAG, TYPICAL_SERVO_LAG, Corrections
 from lqbr_control.models.robot import FRICTION_VELOCITY, GRAVITY, Robot, per_joint
 from lqbr_control.setting import Names, Numbers, live, setting
 
 FACTOR: dict[str, Any] = {"minimum": 0.01, "maximum": 100.0}  # the bounds of any scale factor
+SERVO_GAIN: dict[str, Any] = {"unit": "N m/rad", "minimum": 1e-3, "maximum": 1e12}
+SERVO_LAG: dict[str, Any] = {"unit": "s", "minimum": 0, "maximum": MAX_SERVO_LAG}
 
 
 @dataclass(frozen=True)
@@ -128,8 +133,20 @@ class RobotSettings:
         minimum=0,
         maximum=MAX_DELAY,
     )
+    servo_gain: Numbers = setting(
+        (),
+        "A position drive pulls each joint toward its command with this stiffness. For a velocity "
+        "drive, this is the integral gain. If empty, it is learned while the robot moves.",
+        **SERVO_GAIN,
+    )
+    servo_lag: Numbers = setting(
+        (),
+        "A joint follows a position or velocity drive's command with this time constant. The "
+        "controller starts from this value, or from 20 ms if empty, and learns the true one.",
+        **SERVO_LAG,
+    )
 
-    def build(self, description: str | bytes) -> Robot:
+    def build(self, description: str | bytes, drive: Drive) -> Robot:
         """The robot that these settings make of a URDF's text."""
         resting = per_joint("robot.locked_positions", self.locked_positions, self.locked_joints)
         robot = Robot.from_description(
@@ -148,13 +165,17 @@ class RobotSettings:
             velocity_limit=self.velocity_limit or None,
             effort_limit=self.effort_limit or None,
         )
-        return replace(robot, corrections=self._corrections(robot))
+        return replace(robot, corrections=self._corrections(robot), drive=drive)
 
     def _corrections(self, robot: Robot) -> Corrections:
         if self.payload_mass and not self.payload_frame:
             raise ModelError("robot.payload_mass needs robot.payload_frame: name the link.")
         if len(set(self.links)) < len(self.links):
             raise ModelError("robot.links names a link twice: list each once.")
+        gain = per_joint("robot.servo_gain", self.servo_gain or np.inf, robot.actuated_names)
+        lag = per_joint(
+            "robot.servo_lag", self.servo_lag or TYPICAL_SERVO_LAG, robot.actuated_names
+        )
         return Corrections(
             payload_frame=self.payload_frame and robot.checked_frame(self.payload_frame),
             payload_mass=self.payload_mass,
@@ -165,17 +186,22 @@ class RobotSettings:
                 per_joint("robot.actuator_gain", self.actuator_gain, robot.actuated_names)
             ),
             delay=self.delay,
+            servo_compliance=tuple(1 / gain),
+            servo_lag=tuple(lag),
         )
 
 
-def _range(key: str, per: str = "") -> str:
+LEARNED = "it is learned within a wide one"
+
+
+def _range(key: str, per: str = "", if_empty: str = "it is known") -> str:
     """The description of the range of `robot.key`, which may have one pair `per` joint or link."""
     form = (
         f": [min, max] for all {per}s, or one such pair per {per}"
         if per
         else ", written [min, max]"
     )
-    return f"The true robot.{key} lies in this range{form}. If empty, it is known."
+    return f"The true robot.{key} lies in this range{form}. If empty, {if_empty}."
 
 
 @dataclass(frozen=True)
@@ -199,6 +225,8 @@ class UncertainSettings:
     )
     actuator_gain: Numbers = setting((), _range("actuator_gain", "driven joint"), **FACTOR)
     delay: Numbers = setting((), _range("delay"), "s", minimum=0, maximum=MAX_DELAY)
+    servo_gain: Numbers = setting((), _range("servo_gain", "driven joint", LEARNED), **SERVO_GAIN)
+    servo_lag: Numbers = setting((), _range("servo_lag", "driven joint", LEARNED), **SERVO_LAG)
 
 
 @dataclass(frozen=True)
@@ -235,4 +263,18 @@ class LimitSettings:
         (),
         "Positions stay below these limits, wherever they are tighter than the robot's.",
         "rad or m",
+    )
+    stiffness: Numbers = live(
+        (),
+        "An impedance drive is sent no more stiffness than this, and the rest acts through the "
+        "effort.",
+        "N m/rad",
+        minimum=0,
+    )
+    damping: Numbers = live(
+        (),
+        "An impedance drive is sent no more damping than this, and the rest acts through the "
+        "effort.",
+        "N m s/rad",
+        minimum=0,
     )

@@ -1,6 +1,7 @@
 """Which of a robot's parameters are uncertain, and over what ranges."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,14 +9,22 @@ import numpy as np
 from lqbr_control.errors import ConfigError
 from lqbr_control.models.corrections import WEIGHTLESS
 from lqbr_control.models.robot import Robot
-from lqbr_control.models.settings import UncertainSettings
+from lqbr_control.models.settings import SERVO_GAIN, UncertainSettings
 
 MAX_UNCERTAIN = 64
+# A servo's ranges where the user gives none:
+USUAL_MAX_LAG = 0.15  # s
+MAX_DEFLECTION = 0.15  # rad or m under the motor's whole capacity, as on a hobby servo
+GAIN_TOLERANCE = 1.5  # the factor by which a stated gain may be wrong
 # If the payload's mass is uncertain it begins theta, and any offsets of its centre follow.
 PAYLOAD_MASS = 0
 FIRST_OFFSET = 1
 # The settings whose parameter in `Dynamics` has another name.
-_PARAMETER_NAMES = {"payload_centre": "payload_offset", "delay": "loop_delay"}
+_PARAMETER_NAMES = {
+    "payload_centre": "payload_offset",
+    "delay": "loop_delay",
+    "servo_gain": "servo_compliance",
+}
 
 
 class _Entry(NamedTuple):
@@ -65,6 +74,9 @@ class Uncertainty:
                 f"{len(entries)} uncertain parameters are over the limit of {MAX_UNCERTAIN}: "
                 "give the known ones a range of no width."
             )
+        if robot.has_servo:  # These two are not adapted by the planner, and so do not count.
+            entries += self._entries("servo_lag", settings.servo_lag, robot.actuated_names)
+            entries += self._entries("servo_gain", settings.servo_gain, robot.actuated_names)
 
         self.names = [entry.name for entry in entries]
         self._keys = list(dict.fromkeys(entry.key for entry in entries))
@@ -102,6 +114,8 @@ class Uncertainty:
             if key == "payload_centre":
                 shift = numbers / max(parameters.payload_mass.item(), WEIGHTLESS)
                 values[key] = (self._robot.corrections.payload_centre + shift).tolist()
+            elif key == "servo_gain":
+                values[key] = servo_gain_of(numbers).tolist()
             elif key in ("delay", "payload_mass"):
                 values[key] = numbers.item()
             else:
@@ -124,10 +138,36 @@ class Uncertainty:
             if lower == upper:
                 continue
             name = f"{key} {label}".strip()
-            if not lower <= self.nominal[index] <= upper:
+            is_gain = key == "servo_gain"
+            if is_gain and self.nominal[index] == 0:  # not stated, and so as stiff as it can be
+                self.nominal[index] = 1 / upper
+            nominal = servo_gain_of(self.nominal[index]) if is_gain else self.nominal[index]
+            if not (lower <= nominal <= upper or np.isclose(nominal, [lower, upper], atol=0).any()):
                 raise ConfigError(
                     f"uncertain.{key} gives {name} the range {lower:g} to {upper:g}, which leaves "
-                    f"out the model's {self.nominal[index]:g}: widen it, or set robot.{key}."
+                    f"out the model's {nominal:g}: widen it, or set robot.{key}."
                 )
-            entries.append(_Entry(name, key, index, lower, upper))
+            ends = (1 / upper, 1 / lower) if is_gain else (lower, upper)
+            entries.append(_Entry(name, key, index, *ends))
         return entries
+
+
+def servo_gain_of(compliance: np.ndarray) -> np.ndarray:
+    """The inverse, which for a rigid servo is the largest gain that a setting takes."""
+    return 1 / np.maximum(compliance, 1 / SERVO_GAIN["maximum"])
+
+
+def with_servo_ranges(robot: Robot, settings: UncertainSettings) -> UncertainSettings:
+    """These settings, with wide ranges for a servo's lag and gain where they have none."""
+    corrections = robot.corrections
+    compliance = np.resize(corrections.servo_compliance, robot.nu)
+    if compliance.any():
+        gains = np.outer(1 / compliance, [1 / GAIN_TOLERANCE, GAIN_TOLERANCE])
+    else:
+        softest = robot.capacity / MAX_DEFLECTION
+        gains = np.column_stack([softest, np.full(robot.nu, SERVO_GAIN["maximum"])])
+    return replace(
+        settings,
+        servo_lag=settings.servo_lag or (0.0, max(USUAL_MAX_LAG, *corrections.servo_lag)),
+        servo_gain=settings.servo_gain or tuple(gains.ravel()),
+    )

@@ -26,10 +26,10 @@ RELAXATION_TIME = 0.002  # s: a wall's or a block's damping over its stiffness
 class Contact:
     """The efforts that the surroundings put on the joints. `force` is their size at goal.frame."""
 
-    def __init__(self, robot: Robot, config: Config) -> None:
+    def __init__(self, robot: Robot, config: Config, period: float) -> None:
         settings, frame = config.simulation, config.goal.frame
         self._robot = robot
-        self._period = 1 / config.controller.rate
+        self._period = period  # s for which a force is held
         self._wall = _wall(settings.wall)
         self._wall_stiffness = settings.wall_stiffness
         self._pull = per_joint("simulation.hand", settings.hand, "xyz") if settings.hand else None

@@ -66,7 +66,7 @@ class MujocoPlant(SimulatedPlant):
 
     def _compile(self, spec: mujoco.MjSpec) -> mujoco.MjModel:
         robot = self.robot
-        spec.option.timestep = self.period / self._substeps
+        spec.option.timestep = self._physics_step
         if robot.corrections.payload_frame:
             # The centre starts off the frame's origin, or MuJoCo would ignore later moves of it.
             spec.body(robot.corrections.payload_frame).add_body(

@@ -8,12 +8,13 @@ import numpy as np
 
 from lqbr_control.config.config import Config
 from lqbr_control.config.sections.simulation import toggled
-from lqbr_control.drives.catalog import build_drive
+from lqbr_control.drives import ServoDrive, TorqueDrive
 from lqbr_control.messages.reading import JointReading
 from lqbr_control.models.corrections import MAX_DELAY
 from lqbr_control.models.robot import Robot, per_joint
 from lqbr_control.simulation.contact import Contact
 from lqbr_control.simulation.sensors import Sensors
+from lqbr_control.simulation.servo import SimulatedServo
 
 MAX_PHYSICS_STEP = 0.001  # s
 
@@ -30,10 +31,13 @@ class SimulatedPlant:
     def __init__(self, robot: Robot, config: Config) -> None:
         self.robot = robot
         self.period = 1 / config.controller.rate
-        self.drive = build_drive(robot, config)
-        self.contact = Contact(robot, config)
         self._settings = settings = config.simulation
-        self._substeps = math.ceil(self.period / MAX_PHYSICS_STEP - 1e-9)
+        physics_steps = math.ceil(self.period / MAX_PHYSICS_STEP - 1e-9)
+        self._physics_step = self.period / physics_steps
+        # A drive with feedback of its own changes its effort at every step of the physics.
+        self._drive_cycles = physics_steps if robot.drive.has_feedback else 1  # in a period
+        self._substeps = physics_steps // self._drive_cycles  # in one of those cycles
+        self.contact = Contact(robot, config, self._substeps * self._physics_step)
         self._sensors = Sensors(robot, settings)
         self._push = per_joint("simulation.push", settings.push, robot.joint_names)
         switches = *settings.payload_times, *settings.push_times, *settings.mishap_times
@@ -63,7 +67,7 @@ class SimulatedPlant:
         raise NotImplementedError
 
     def _advance(self, efforts: np.ndarray | None) -> None:
-        """Move for one period under these efforts, shape (nq,). None means the brakes are on."""
+        """Move for one cycle of the drive under these efforts (nq,), or with None, braked."""
         raise NotImplementedError
 
     def close(self) -> None:
@@ -78,7 +82,11 @@ class SimulatedPlant:
         while self._coming_changes and self._coming_changes[0] <= self.time + 1e-9:
             self._change(self._coming_changes.pop(0))
         self.ticks += 1
-        self._advance(self._joint_efforts())
+        command = self._arriving_command()
+        for _ in range(self._drive_cycles):
+            self._advance(None if command is None else self._joint_efforts(command))
+            if self.paused or not self.ticks:  # by the simulator's own controls
+                break
 
     def _start_over(self) -> None:
         self.ticks = 0
@@ -88,6 +96,9 @@ class SimulatedPlant:
         self._mishap = False  # whether the contacts and faults apply now
         # The commands that the drive has been sent, newest first.
         self._sent: deque[np.ndarray] = deque(maxlen=math.ceil(MAX_DELAY / self.period) + 2)
+        self._servo = None
+        if isinstance(self.robot.drive, ServoDrive):
+            self._servo = SimulatedServo(self.robot, self.robot.drive, self._physics_step)
         self._coming_changes = list(self._change_times)
         self._change(0.0)
 
@@ -97,6 +108,8 @@ class SimulatedPlant:
         self.parameters = settings.true_parameters(self.robot, time)
         true = self.robot.dynamics.parameters.views(self.parameters)
         self._set_parameters(true)
+        if self._servo:
+            self._servo.set_parameters(self.parameters, true)
         self._actuator_gain = true.actuator_gain
         self._delay_ticks = round(true.loop_delay.item() / self.period, 9)
         self._pushing = toggled(settings.push_times, time)
@@ -109,49 +122,57 @@ class SimulatedPlant:
         self._drive_fault = settings.drive_fault if mishap else "none"
         self.contact.force = 0.0
 
-    def _joint_efforts(self) -> np.ndarray | None:
-        """Return all the effort on each joint, shape (nq,), or None while the brakes are on."""
-        q, v = self.position, self.velocity
-        driven = self.robot.actuated
-        if (motors := self._motor_efforts(q[driven], v[driven])) is None:
-            return None
-        efforts = self._push.copy() if self._pushing else np.zeros(self.robot.nq)
-        if self._mishap and self.contact.exists:
-            efforts += self.contact.efforts(self.time, q, v, self.parameters)
-        efforts[driven] += motors
-        return efforts
-
-    def _motor_efforts(self, q: np.ndarray, v: np.ndarray) -> np.ndarray | None:
-        """Pass `command` through the drive, in the driven joints' state. None means braked."""
+    def _arriving_command(self) -> np.ndarray | None:
+        """Return the command that acts in this period, or None if the drive has none."""
         if self.command is None or self.tripped:
             return None
-        self.tripped = self._reason_to_trip(self.command, q, v)
+        self.tripped = self._reason_to_trip(self.command)
         if self.tripped:
             return None
         self._sent.appendleft(self.command.copy())
-        if (command := self._delayed_command()) is None:
-            return None
-        self.effort = self.drive.effort(command, q, v)
+        return self._delayed_command()
+
+    def _joint_efforts(self, command: np.ndarray) -> np.ndarray | None:
+        """Return all the effort on each joint, shape (nq,), or None while the brakes are on."""
+        q, v, limit = self.position, self.velocity, self.robot.effort_limit
+        self.effort = self._asked_effort(command, q, v)
         if self._drive_fault == "braked":
             return None
-        if self._drive_fault == "reversed":
-            self.effort = np.where(self._faulty_motors, -self.effort, self.effort)
-        if self._adds_gravity:
-            self.effort = self.effort + self._drive_gravity()
         if self._drive_fault == "limp":
             self.effort = np.where(self._faulty_motors, 0.0, self.effort)
-        limit = self.robot.effort_limit
-        return self._actuator_gain * np.minimum(np.maximum(self.effort, -limit), limit)
+        efforts = self._push.copy() if self._pushing else np.zeros(self.robot.nq)
+        if self._mishap and self.contact.exists:
+            efforts += self.contact.efforts(self.time, q, v, self.parameters)
+        delivered = self._actuator_gain * np.minimum(np.maximum(self.effort, -limit), limit)
+        efforts[self.robot.actuated] += delivered
+        return efforts
 
-    def _reason_to_trip(self, command: np.ndarray, q: np.ndarray, v: np.ndarray) -> str:
+    def _asked_effort(self, command: np.ndarray, q: np.ndarray, v: np.ndarray) -> np.ndarray:
+        """Pass a command through the drive, and add the gravity that it compensates."""
+        gravity = self._drive_gravity() if self._adds_gravity else 0.0
+        is_reversed = self._drive_fault == "reversed"
+        if self._servo:
+            return self._servo.effort(command, (q, v), gravity, is_reversed & self._faulty_motors)
+        effort = self._torque_drive_effort(command, q, v)
+        return (np.where(self._faulty_motors, -effort, effort) if is_reversed else effort) + gravity
+
+    def _torque_drive_effort(self, command: np.ndarray, q: np.ndarray, v: np.ndarray) -> np.ndarray:
+        drive, driven = self.robot.drive, self.robot.actuated
+        assert isinstance(drive, TorqueDrive)
+        return drive.effort(command, q[driven], v[driven])
+
+    def _reason_to_trip(self, command: np.ndarray) -> str:
         """A drive trips on a command that changes the effort too fast, or is not a number."""
+        if self._servo:
+            return "" if np.isfinite(command).all() else f"the drive tripped on {command}"
+        q, v = self.position, self.velocity
         if self._sent:
-            before = self.drive.effort(self._sent[0], q, v)
+            before = self._torque_drive_effort(self._sent[0], q, v)
         elif self._adds_gravity:
             before = np.zeros(self.robot.nu)
         else:  # Such a drive needs the whole weight at once, as its brakes come off.
             return ""
-        after = self.drive.effort(command, q, v)
+        after = self._torque_drive_effort(command, q, v)
         max_change = self._settings.trip_rate * self.period or math.inf
         if np.abs(after - before).max() <= max_change:
             return ""

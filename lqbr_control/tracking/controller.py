@@ -8,9 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lqbr_control.config.config import Config, changes_loop
-from lqbr_control.drives.catalog import build_drive
 from lqbr_control.errors import ConfigError
-from lqbr_control.estimation.estimator import noise_levels
 from lqbr_control.messages.estimate import Estimate, Sensor
 from lqbr_control.messages.plan import MAX_LEAD, Plan
 from lqbr_control.messages.report import ARMED, COMMANDING, Mode, Report
@@ -20,16 +18,15 @@ from lqbr_control.models.robot import Robot
 from lqbr_control.policies.layout import affine_layout
 from lqbr_control.policies.policy import Policy, Structure, structure_of
 from lqbr_control.tracking import interlocks
+from lqbr_control.tracking.control_path import Source
 from lqbr_control.tracking.diagnosis import Diagnosis, sensor_faults
 from lqbr_control.tracking.gravity_check import GravityCheck
-from lqbr_control.tracking.law import ControlLaw, fallback_of
-from lqbr_control.tracking.model_error import model_error_inputs
+from lqbr_control.tracking.law import TorqueLaw, build_law, fallback_of
 from lqbr_control.tracking.plan_follower import PlanFollower
 from lqbr_control.tracking.release import MAX_SLIPS, Release
 from lqbr_control.tracking.reversal import ARMING_TIME
 from lqbr_control.tracking.saved_policy import SavedPolicy
 from lqbr_control.tracking.tick_clock import TickClock
-from lqbr_control.tracking.torque_path import Source
 from lqbr_control.tracking.trust import Trust
 
 BALANCE_REGION = 0.3  # rad or m from the goal, within which the regulator can take over
@@ -71,8 +68,7 @@ class Controller:
     ) -> None:
         self.robot, self._simulated_speed = robot, simulated_speed
         self.structure = structure = None if policy is None else structure_of(policy)
-        self.drive = build_drive(robot, config)
-        self._law = law = ControlLaw(robot, self.drive, structure, config.goal.frame)
+        self._law = law = build_law(robot, structure, config.goal.frame)
         self._follower = PlanFollower(law, structure, robot.dynamics.x) if structure else None
         self._saved_policy = SavedPolicy(robot, policy) if isinstance(policy, Policy) else None
         self.parameters = law.inputs.parameters  # of the model, from the latest plan
@@ -98,8 +94,7 @@ class Controller:
     def check(self, config: Config) -> None:
         """Refuse live settings that are malformed, or that would drop the robot."""
         robot, limits = self.robot, Limits.of(self.robot, config.limits)
-        model_error_inputs(robot, config, limits.effort)
-        noise_levels(robot, config.estimator)
+        self._law.settings(config, limits)
         if self.mode in COMMANDING:
             holding = self._law.outputs.weight + self.report.load_effort
             interlocks.check_effort_limits(robot, self.limits, limits, holding)
@@ -144,8 +139,9 @@ class Controller:
     def arming_blocker(self, now: float) -> str | None:
         """Why the controller cannot be armed now."""
         robot, limits = self.robot, self.limits
-        simulated = self._simulated_speed is not None
-        gravity_is_stated = simulated or self._config.robot.adds_gravity is not None
+        # A servo holds the robot up whatever is stated, and a simulated drive does as stated.
+        gravity_is_moot = robot.has_servo or self._simulated_speed is not None
+        gravity_is_stated = gravity_is_moot or self._config.robot.adds_gravity is not None
         return (
             interlocks.drive_blocker(robot, limits, self.trust, gravity_is_stated)
             or interlocks.emergency_stop_blocker(self.emergency_stopped)
@@ -164,7 +160,7 @@ class Controller:
         self._arms_itself, self.regulator, self.release = False, None, None
         self.report.arming = _new_id()
         if not self.driven:
-            self.adopt_command(self._first_command())
+            self.adopt_command(self._law.outputs.first_command)
             self._first_command_time = self.clock.time
         # Arming is the user's word that whatever made a joint shake has been mended.
         self.trust.softened[:] = 0.0
@@ -175,12 +171,6 @@ class Controller:
         self._lose_control(Mode.HOLDING, Source.HOLD)  # arming moves no real robot
         return None if self._simulated_speed is None else self.run_saved_policy()
 
-    def _first_command(self) -> np.ndarray:
-        """A drive that adds no gravity needs the whole weight at once, as its brakes come off."""
-        weight = np.clip(self._law.outputs.weight, -self.limits.effort, self.limits.effort)
-        effort = np.zeros_like(weight) if self.trust.adds_gravity.item() else weight
-        return self.drive.standing_command(effort, self._estimate.position[self.robot.actuated])
-
     def _withdraw_first_command(self, reversed_motors: np.ndarray) -> None:
         """The whole weight, sent in one step, throws a reversed joint down with twice that weight.
 
@@ -189,9 +179,9 @@ class Controller:
         just_sent = self.clock.time - self._first_command_time < ARMING_TIME
         was_a_step = not (self.trust.adds_gravity.item() or self._config.limits.effort_rate)
         if reversed_motors.any() and just_sent and was_a_step:
-            position = self._estimate.position[self.robot.actuated]
-            no_effort = self.drive.standing_command(0 * position, position)
-            self.adopt_command(np.where(reversed_motors, no_effort, self.report.command))
+            # A command of zeros, gains and all, asks no effort of any drive that takes one.
+            withdrawn = np.tile(reversed_motors, len(self.robot.drive.interfaces))
+            self.adopt_command(np.where(withdrawn, 0.0, self.report.command))
 
     def run_saved_policy(self) -> str | None:
         """Start it at the next state, or return the reason why not."""
@@ -229,7 +219,7 @@ class Controller:
         """While another controller drives the robot, follow its command and its findings."""
         self.trust.numbers[:] = self.report.trust[:] = other.trust
         self.adopt_command(other.command if other.driven else None)
-        self._law.states.measured_load[:] = other.load_effort
+        self._law.carry_on_from(other)
 
     def take_over(self, other: Report, reason: str) -> None:
         """Keep the robot, starting from the command that another left standing."""
@@ -292,8 +282,10 @@ class Controller:
         if self.mode not in COMMANDING:
             return False
         if now - clock.received_at <= clock.timeout:
-            # A robot that swings needs its last command, and not a mean, even while it waits.
-            waits = clock.is_late(now) and not self.robot.swings.any()
+            # A robot that swings needs its last command, and not a mean, even while it waits. A
+            # drive with feedback of its own is not kicked by one.
+            keeps_command = self.robot.swings.any() or self.robot.drive.has_feedback
+            waits = clock.is_late(now) and not keeps_command
             if waits:
                 self._wait(now)
             return waits
@@ -308,6 +300,7 @@ class Controller:
 
     def _wait(self, now: float) -> None:
         """A state is late, but not yet lost. This command does not count as a tick."""
+        assert isinstance(self._law, TorqueLaw)
         commanded_at = self.clock.commanded_at
         self._law.run_while_waiting(self.clock.take_command_interval(now))
         self.clock.commanded_at = commanded_at
@@ -388,6 +381,7 @@ class Controller:
                 self._record_fault(reason)
         self._law.expect_other_readings()
         self._sensors[:] = sensors
+        self.trust.jumped[sensors == Sensor.JUMPED] = 1.0
         if self.mode in COMMANDING and (blind != was_blind).any():
             self._hold_by_other_readings(bool(blind.all()), self.clock.received_at)
 
@@ -440,21 +434,8 @@ class Controller:
 
     def adopt_command(self, command: np.ndarray | None) -> None:
         """Take this as the command that stands in the drive. None: the drive applies none."""
-        law, report = self._law, self.report
-        if command is None and self.driven:
-            law.forget_efforts()
-        effort_before = self._standing_effort()
-        law.inputs.driven[0] = report.driven = self.driven = command is not None
-        report.command[:] = 0.0 if command is None else command
-        law.states.command[:] = law.states.mean_command[:] = report.command
-        report.applied += self.trust.motor_signs * (self._standing_effort() - effort_before)
-
-    def _standing_effort(self) -> np.ndarray | float:
-        """What the report's command asks of the motors, in the report's state."""
-        if not self.driven:
-            return 0.0
-        report, driven = self.report, self.robot.actuated
-        return self.drive.effort(report.command, report.position[driven], report.velocity[driven])
+        self._law.adopt(command, self.report)
+        self.driven = command is not None
 
     def _lose_control(self, mode: Mode, source: Source) -> None:
         """Enter this state, and void every plan so far: none of them knows what has happened."""

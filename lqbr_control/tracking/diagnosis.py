@@ -13,6 +13,10 @@ STUCK_TIME = 0.3  # s without any motion, from which the whole robot counts as s
 GIVING_WAY_SPEED = 0.05  # rad/s along an outside effort
 LIMP_TOLERANCE = 0.25  # of the applied effort, within which the unexplained effort cancels it
 
+STUCK = (
+    "the robot is blocked, its brakes are on, the commands reach nothing, or the readings are "
+    "frozen"
+)
 SENSOR_FAULTS = {
     Sensor.WRONG_VELOCITY: "the velocity of {} disagrees with the positions, which now stand in "
     "for it: check the driver, or unset estimator.use_velocity",
@@ -46,11 +50,48 @@ class Diagnosis:
 
     def alarm(self) -> str:
         """Return the likeliest cause, and correct `trust` for it. Particular causes come first."""
-        robot, outputs, trust = self._robot, self._law.outputs, self._trust
+        robot, outputs = self._robot, self._law.outputs
         if outputs.hold_is_not_finite.item():
             self._law.inputs.parameters[:] = robot.dynamics.parameters.values()
             self._law.forget_efforts()
             return "the plan's model gave efforts that are not finite"
+        if cause := self._following_fault() if robot.has_servo else self._effort_fault():
+            return cause
+        if outputs.too_fast.any():
+            joints = name_joints(robot.joint_names, outputs.too_fast)
+            return f"{joints} moves far faster than its goal"
+        joint = outputs.tracking_error.argmax()
+        return (
+            f"the tracking error of joint {robot.joint_names[joint]!r} reached "
+            f"{outputs.tracking_error[joint]:.3g}"
+        )
+
+    def _following_fault(self) -> str | None:
+        """What a position or velocity drive has shown, if anything."""
+        robot, outputs = self._robot, self._law.outputs
+        motor = outputs.contact_ratio.argmax()
+        if outputs.contact_ratio[motor] <= 1:
+            return None
+        joint, error = robot.actuated[motor], outputs.following_error[motor]
+        name = robot.joint_names[joint]
+        size = f"{1000 * abs(error):.2g} {'mm' if robot.slides[joint] else 'mrad'}"
+        if outputs.still_for.item() > STUCK_TIME:
+            return (
+                f"joint {name!r} does not move when it is {size} off, nor does any other: {STUCK}"
+            )
+        if outputs.measured_velocity[motor] * np.sign(error) > -GIVING_WAY_SPEED:
+            return (
+                f"joint {name!r} is blocked, or has touched something, and is {size} off: if "
+                "nothing is in the way, raise safety.following_error"
+            )
+        return (
+            f"joint {name!r} moves away from its command, by {size}: it is pushed, or its motor "
+            "has failed or turns the wrong way"
+        )
+
+    def _effort_fault(self) -> str | None:
+        """What an effort or impedance drive has shown, if anything."""
+        robot, outputs, trust = self._robot, self._law.outputs, self._trust
         if (runaway := outputs.reversed[robot.actuated] > 0).any():
             # If this is wrong, the joint runs away again, and gets its own sign back.
             trust.reversed[runaway] = 1 - trust.reversed[runaway]
@@ -67,24 +108,14 @@ class Diagnosis:
             )
         if outputs.contact_ratio.max() > 1:
             return self._outside_effort(int(outputs.contact_ratio.argmax()))
-        if outputs.too_fast.any():
-            joints = name_joints(robot.joint_names, outputs.too_fast)
-            return f"{joints} moves far faster than its goal"
-        joint = outputs.tracking_error.argmax()
-        return (
-            f"the tracking error of joint {robot.joint_names[joint]!r} reached "
-            f"{outputs.tracking_error[joint]:.3g}"
-        )
+        return None
 
     def _outside_effort(self, joint: int) -> str:
         robot, outputs = self._robot, self._law.outputs
         name, effort = robot.joint_names[joint], outputs.unexplained[joint]
         size = f"{abs(effort):.3g} {'N' if robot.slides[joint] else 'N m'}"
         if outputs.still_for.item() > STUCK_TIME:
-            return (
-                f"joint {name!r} does not move under {size}, nor does any other: the robot is "
-                "blocked, its brakes are on, the commands reach nothing, or the readings are frozen"
-            )
+            return f"joint {name!r} does not move under {size}, nor does any other: {STUCK}"
         if self._report.velocity[joint] * np.sign(effort) < GIVING_WAY_SPEED:
             return (
                 f"joint {name!r} is blocked, or has touched something, with {size}: if nothing is "

@@ -88,3 +88,16 @@ def braking_effort(
     )
     inertia = driven_inertia(dynamics, dynamics.implicit_mass(q, v, T))
     return inertia @ dynamics.selection.T @ (clip(a, min_a, max_a) - a)
+
+
+def limited_effort(previous: ca.SX, target: ca.SX, max_effort: ca.SX, max_change: ca.SX) -> ca.SX:
+    """previous + s (target - previous), with the largest s up to 1 that changes no effort by more
+    than `max_change`. The target is first cut to `max_effort`.
+
+    All joints share s, because slowing one alone would throw the others through their coupling.
+    """
+    change = limited(target, max_effort) - previous
+    fraction = ca.fmin(1, ca.mmin(max_change / ca.fmax(ca.fabs(change), 1e-300)))
+    # A drive may trip on a command that passes its limit even by a rounding error.
+    lowest, highest = ca.fmin(previous, -max_effort), ca.fmax(previous, max_effort)
+    return clip(previous + fraction * change, lowest, highest)

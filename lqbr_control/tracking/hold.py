@@ -4,11 +4,8 @@
 
 This is a critically damped spring of bandwidth w about `anchor`.
 
-A load and a contact look the same at rest, so the hold tries which it is. It lets `load` leak away
-and the anchor follow the joint. A contact's force then fades, and the joint hardly moves. A real
-load makes the joint sink: after a few milliradians the leak stops, and an integrator takes the
-load up again. The trial is repeated whenever an outside force changes, so a hand can push the robot
-away, while a weight cannot.
+During a trial (see trial.py) it lets `load` leak away and the anchor follow the joint. If the joint
+sinks, the leak stops, and an integrator takes the load up again.
 
 Feedback acts only through readings that are trusted. A joint without them is called blind. It is
 braked by dead reckoning, and then keeps the effort that was holding it.
@@ -18,10 +15,12 @@ from typing import NamedTuple
 
 import casadi as ca
 
+from lqbr_control.drives import JointGains
 from lqbr_control.kernels.recurrence import Recurrence
 from lqbr_control.kernels.signals import clip, limited, low_pass
 from lqbr_control.models.plant import difference
 from lqbr_control.models.robot import Robot
+from lqbr_control.tracking import trial
 from lqbr_control.tracking.guards import driven_inertia, rate_limited_bandwidth
 from lqbr_control.tracking.load import (
     LOAD_BANDWIDTH,
@@ -36,15 +35,6 @@ LEAK_BANDWIDTH = 5.0  # rad/s
 INTEGRAL_RATIO = 0.2
 DEADBAND = 0.001  # rad or m, within which the integrator rests, or it would hunt against friction
 MAX_OFFSET = 0.05  # rad or m, beyond which the anchor is dragged along, so nothing springs back
-BRAKING_TIME = 0.2  # s before the first trial
-MAX_SINKING = 0.003  # rad or m that a joint may sink in a trial, under model error
-MAX_GIVING_WAY = 0.025  # rad or m, likewise under an outside force that could be a weight
-MAX_GIVING_WAY_SIDEWAYS = 0.1  # rad or m, on a joint that no weight can load, as on an upright axis
-MIN_UNIT_WEIGHT = 0.2  # N m/kg: the effort of a mass on a lever of 2 cm
-# A new trial starts when an outside force changes by this fraction. Lifting a load raises the force
-# too, by its friction, so a rise while the joint moves against the force must be larger.
-RETRIAL_CHANGE = 0.2
-RETRIAL_RISE_WHILE_LIFTING = 0.5
 
 
 class HoldRequest(NamedTuple):
@@ -66,6 +56,7 @@ class HoldEfforts(NamedTuple):
     feedback: ca.SX  # the effort of the equation above
     standing: ca.SX  # what would keep the robot still without feedback
     weight: ca.SX  # g(q) of the configured model
+    gains: JointGains  # of `feedback`
 
 
 def hold(
@@ -97,8 +88,16 @@ def hold(
     spring_effort = request.spring * stiffness @ offset
     damping_effort = 2 * w * inertia @ velocity
 
-    in_trial = _in_trial(kernel, robot, seen, slip, continuing, dt)
-    in_trial *= (1 - request.guided) * (1 - blind)
+    signals = trial.TrialSignals(
+        position=dynamics.q[driven],
+        slip=slip,
+        force=seen.unexplained[driven],
+        min_change=seen.bounds.friction[driven],
+        is_outside=seen.outside[driven] != 0,
+        max_unit_weight=seen.bounds.max_unit_weight[driven],
+        continuing=continuing,
+    )
+    in_trial = trial.in_trial(kernel, robot, signals, dt) * (1 - request.guided) * (1 - blind)
     anchor_offset = ca.if_else(in_trial, low_pass(offset, 0, w, dt), offset)
     kernel.advance("anchor", dynamics.q[driven] - anchor_offset)
 
@@ -129,6 +128,7 @@ def hold(
         # A joint that has stood through its trial needs nothing beyond its weight.
         standing=weight + ca.if_else(in_trial, 0, carried),
         weight=weight,
+        gains=JointGains(request.spring * ca.diag(stiffness), 2 * w * ca.diag(inertia)),
     )
 
 
@@ -143,38 +143,3 @@ def _offset_from_anchor(
     anchor = clip(anchor, request.lower[driven], request.upper[driven])
     anchor = ca.if_else(request.guided, request.reference[: robot.nq][driven], anchor)
     return limited(difference(q[driven], anchor, robot.wraps[driven]), MAX_OFFSET)
-
-
-def _in_trial(
-    kernel: Recurrence, robot: Robot, seen: Observations, slip: ca.SX, continuing: ca.SX, dt: ca.SX
-) -> ca.SX:
-    """Which driven joints are letting their load leak away, to see whether it is real."""
-    driven, nu = robot.actuated.tolist(), robot.nu
-    q, r = robot.dynamics.q[driven], seen.unexplained[driven]
-    is_outside = seen.outside[driven] != 0
-
-    # The first trial starts once the robot has been braked, unless a release has just shown that
-    # the load is real.
-    age = kernel.advance("hold_age", ca.mmax(continuing) * (kernel.state("hold_age") + dt))
-    just_braked = kernel.advance("braked", age > BRAKING_TIME) * (1 - kernel.state("braked"))
-    first = just_braked * (1 - kernel.input("load_is_known"))
-
-    # Another starts when an outside force has come, gone or changed since the last.
-    last_r = continuing * kernel.state("trial_effort", nu)
-    was_outside = continuing * kernel.state("trial_was_outside", nu)
-    lifting = (ca.fabs(r) > ca.fabs(last_r)) * (slip * r < 0)
-    fraction = ca.if_else(lifting, RETRIAL_RISE_WHILE_LIFTING, RETRIAL_CHANGE)
-    threshold = ca.fmax(fraction * ca.fabs(last_r), seen.bounds.friction[driven])
-    changed = (ca.fabs(r - last_r) > threshold) * ca.fmax(is_outside, was_outside)
-    starts = ca.fmax(first, ca.mmax(changed))
-    kernel.advance("trial_effort", ca.if_else(starts, r, last_r))
-    kernel.advance("trial_was_outside", ca.if_else(starts, is_outside, was_outside))
-
-    # A joint's trial ends when it has sunk.
-    origin = kernel.advance("trial_origin", ca.if_else(starts, q, kernel.state("trial_origin", nu)))
-    could_be_weight = seen.bounds.max_unit_weight[driven] > MIN_UNIT_WEIGHT
-    giving_way = ca.if_else(could_be_weight, MAX_GIVING_WAY, MAX_GIVING_WAY_SIDEWAYS)
-    allowed = ca.if_else(is_outside, giving_way, MAX_SINKING)
-    sunk = ca.fabs(difference(q, origin, robot.wraps[driven])) > allowed
-    running = ca.fmax(starts, continuing * kernel.state("in_trial", nu))
-    return kernel.advance("in_trial", running * (1 - sunk))

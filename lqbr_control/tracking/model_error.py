@@ -96,7 +96,7 @@ def model_error_bounds(
     min_mass = -modelled_mass
     max_mass = ca.fmax(kernel.input("heaviest_payload") - modelled_mass, 0)
     max_payload_effort = kernel.input("max_payload_effort", nq)
-    lever, unit_weight, spread = ca.SX.zeros(nq), ca.SX.zeros(nq), ca.SX.zeros(nq)
+    lever = ca.SX.zeros(nq)
     for tool in tool_frames(robot, goal_frame):
         linear, angular = _jacobians(robot.tree, placements, tool)
         effort_per_kg = linear.T @ (gravity - linear @ motion.acceleration)
@@ -107,14 +107,23 @@ def model_error_bounds(
         lower = lower + ca.fmin(*extremes) - off_centre
         upper = upper + ca.fmax(*extremes) + off_centre
         lever = ca.fmax(lever, _norms(linear) + TOOL_RADIUS * _norms(angular))
-        unit_weight += linear.T @ gravity
-        spread += TOOL_RADIUS * effort_per_kg_m
 
     lighter = LIGHTER_ROTOR * parameters["rotor_inertia"] * motion.acceleration
     heavier = -kernel.input("unknown_rotor", nq) * motion.acceleration
     lower, upper = lower + ca.fmin(lighter, heavier), upper + ca.fmax(lighter, heavier)
     outside = ca.fmin(kernel.input("outside_force") * lever, kernel.input("max_outside", nq))
-    return Bounds(lower, upper, outside, friction, unit_weight, ca.fabs(unit_weight) + spread)
+    return Bounds(lower, upper, outside, friction, *unit_weights(robot, goal_frame))
+
+
+def unit_weights(robot: Robot, goal_frame: str) -> tuple[ca.SX, ca.SX]:
+    """The effort (nq,) of 1 kg at the tool, and its largest size if its centre is beside it."""
+    placements, gravity = robot.tree.placements(robot.dynamics.q), ca.DM(robot.gravity)
+    at_tool, spread = ca.SX.zeros(robot.nq), ca.SX.zeros(robot.nq)
+    for tool in tool_frames(robot, goal_frame):
+        linear, angular = _jacobians(robot.tree, placements, tool)
+        at_tool += linear.T @ gravity
+        spread += TOOL_RADIUS * _norms(ca.skew(gravity) @ angular)
+    return at_tool, ca.fabs(at_tool) + spread
 
 
 def model_error_inputs(

@@ -17,13 +17,13 @@ FULL_SLIP = 2.0  # thresholds, from which a slip is certain
 MAX_SLIP = 3.0  # thresholds
 
 
-def watch_stillness(kernel: Recurrence, robot: Robot, dt: ca.SX) -> ca.SX:
+def watch_stillness(kernel: Recurrence, robot: Robot, q: ca.SX, dt: ca.SX) -> ca.SX:
     """Return the way that each joint is slipping, however slowly, from -1 to 1: shape (nq,).
 
     The outputs are `still_for`, the seconds for which the driven joints have stood, and `slipping`,
     whether one of them creeps all the same.
     """
-    q, nq, noise = robot.dynamics.q, robot.nq, kernel.inputs["position_noise"]
+    nq, noise = robot.nq, kernel.inputs["position_noise"]
     driven = robot.actuated.tolist()
     rest_position = kernel.state("rest_position", nq)
     away = ca.fabs(difference(q, rest_position, robot.wraps)) > STILL_DISTANCE + 6 * noise

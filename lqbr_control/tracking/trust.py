@@ -16,6 +16,8 @@ class Trust:
         # 1 if the drive compensates the weight of the links, and of the declared payload.
         self.adds_gravity: np.ndarray = fields.adds_gravity
         self.adds_payload: np.ndarray = fields.adds_payload
+        # 1 for each joint whose position has jumped, so that its drive may count from elsewhere.
+        self.jumped: np.ndarray = fields.jumped
         # 1 for each motor that turns the wrong way.
         self.reversed: np.ndarray = fields.reversed
         # The fraction of each rotor's modelled inertia that is disbelieved, since the joint shook.
@@ -23,11 +25,6 @@ class Trust:
         self.adds_gravity[:] = bool(settings.adds_gravity)
         # Until this is found out, the payload had better sag a little than be lifted twice.
         self.adds_payload[:] = settings.adds_payload is not False
-
-    @property
-    def motor_signs(self) -> np.ndarray:
-        """-1 for each reversed motor, and 1 for the others."""
-        return 1 - 2 * self.reversed
 
     @property
     def gravity_is_misstated(self) -> bool:

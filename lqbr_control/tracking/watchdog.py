@@ -8,8 +8,8 @@ from lqbr_control.messages.plan import Plan
 from lqbr_control.messages.reading import JointReading
 from lqbr_control.messages.report import COMMANDING, Mode, Report
 from lqbr_control.models.robot import Robot
-from lqbr_control.tracking import servo
 from lqbr_control.tracking.controller import Controller
+from lqbr_control.tracking.tick import tick
 
 # A process that wakes takes this fraction of its absence to drain its queues, within these bounds.
 CATCH_UP_FRACTION = 0.25
@@ -56,9 +56,9 @@ class Watchdog:
         """Take a joint state. Return whether the holder's report is new and due to be sent."""
         holder, heard = self.holder, self._heard
         if holder.mode in COMMANDING:
-            return servo.tick(self.estimator, holder, time, reading, now)
+            return tick(self.estimator, holder, time, reading, now)
         holder.watch(heard)
-        servo.tick(self.estimator, holder, time, reading, now)
+        tick(self.estimator, holder, time, reading, now)
         if holder.clock.time != time:  # the reading was of no use
             return False
         holder.faults.clear()  # the controller sees the same readings, and reports their faults

@@ -23,7 +23,7 @@ def serve(stream: socket.socket, connection: Connection) -> None:
     """Answer reports with plans on `stream`, and requests on `connection`, until one is closed."""
     description, config, simulated = connection.recv()
     try:
-        robot = config.robot.build(description)
+        robot = config.build_robot(description)
         planner = build_planner(robot, config, simulated)
     except LqbrError as error:
         return connection.send(error)

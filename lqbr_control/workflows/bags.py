@@ -9,6 +9,7 @@ from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
 from lqbr_control.config.config import Config
+from lqbr_control.drives import ServoDrive
 from lqbr_control.errors import ConfigError, LqbrError
 from lqbr_control.identification.windows import sample_layout
 from lqbr_control.messages.recording import Recording
@@ -17,6 +18,9 @@ from lqbr_control.models.robot import Robot
 from lqbr_control.models.statics import Statics
 
 MAX_MESSAGES = 5_000_000
+# Where a joint's weight is over this fraction of its capacity, its effort must carry this much.
+MIN_WEIGHT = 0.05
+MIN_CARRIED = 0.3
 JOINT_STATE = "sensor_msgs/msg/JointState"
 COMMAND_TYPES = {
     "array": "std_msgs/msg/Float64MultiArray",
@@ -36,7 +40,7 @@ class _JointCommands(NamedTuple):
     """The commands to one joint."""
 
     arrivals: np.ndarray  # (count,), s
-    efforts: np.ndarray  # (count,)
+    values: np.ndarray  # (count,)
 
 
 def read_samples(path: Path, config: Config, robot: Robot) -> tuple[np.ndarray, str]:
@@ -61,33 +65,72 @@ def _from_recording(recording: Recording, robot: Robot) -> np.ndarray:
             f"The recording is of the joints {', '.join(theirs.joint_names)}, driving "
             f"{', '.join(theirs.actuated_names)}: use a configuration with the same."
         )
+    if theirs.has_servo != robot.has_servo:
+        raise ConfigError(
+            f"The recording is of drive.mode {recording.config.drive.mode}: use that."
+        )
     reports = recording.tracks["reports"]
     reports = reports.select(np.isin(reports.scalar("mode"), list(COMMANDING)))
     measured = reports["position"] + reports["residual"]
-    return _samples(robot, time=reports.time, position=measured, effort=reports["applied"])
+    if isinstance(theirs.drive, ServoDrive):
+        sent = _setpoints(theirs.drive, reports.time, reports["command"])
+    else:
+        sent = reports["applied"]
+    return _samples(robot, time=reports.time, position=measured, effort=sent)
 
 
 def _from_bag(reader: AnyReader, config: Config, robot: Robot) -> tuple[np.ndarray, str]:
     states = _joint_states(reader, config, robot)
+    times = states.stamps if states.stamps.any() else states.arrivals  # Some drivers do not stamp.
     commands = _commands(reader, config, robot)
     topic = config.drive.command_topic
+    source = f"the commands on {topic}"
     if all(len(joint.arrivals) for joint in commands):
-        efforts = np.column_stack([_command_after_each(states, joint) for joint in commands])
-        if config.robot.adds_gravity:
-            with_payload = bool(config.robot.adds_payload)
-            efforts += Statics(robot).drive_gravity(states.positions, with_payload)
-        efforts = efforts.clip(-robot.effort_limit, robot.effort_limit)
-        source = f"the commands on {topic}"
-    elif np.nan_to_num(states.efforts).any():
-        efforts = states.efforts
-        source = "the joint states' efforts"
+        sent = np.column_stack([_command_after_each(states, joint) for joint in commands])
+        if isinstance(robot.drive, ServoDrive):
+            sent = _setpoints(robot.drive, times, sent)
+        else:
+            sent = _with_drive_gravity(sent, states.positions, config, robot)
+    elif np.nan_to_num(states.efforts).any() and not robot.has_servo:
+        _check_units(states, robot)
+        sent, source = states.efforts, "the joint states' efforts"
     else:
+        nor_efforts = "" if robot.has_servo else ", and its joint states hold no efforts"
         raise ConfigError(
-            f"The bag has no commands on {topic}, and its joint states hold no "
-            "efforts: record the commands too, or set drive.command_topic and drive.output."
+            f"The bag has no commands on {topic}{nor_efforts}: record the commands too, or set "
+            "drive.command_topic and drive.output."
         )
-    times = states.stamps if states.stamps.any() else states.arrivals  # Some drivers do not stamp.
-    return _samples(robot, time=times, position=states.positions, effort=efforts), source
+    return _samples(robot, time=times, position=states.positions, effort=sent), source
+
+
+def _setpoints(drive: ServoDrive, times: np.ndarray, commands: np.ndarray) -> np.ndarray:
+    """Return the servo's mean setpoint while each command stood, from any origin if it drifts."""
+    if not drive.integrates:
+        return commands
+    steps = np.diff(times, append=times[-1:])[:, None] * np.nan_to_num(commands)
+    return np.cumsum(steps, axis=0) - steps / 2
+
+
+def _with_drive_gravity(
+    efforts: np.ndarray, positions: np.ndarray, config: Config, robot: Robot
+) -> np.ndarray:
+    if config.robot.adds_gravity:
+        efforts = efforts + Statics(robot).drive_gravity(positions, bool(config.robot.adds_payload))
+    return efforts.clip(-robot.effort_limit, robot.effort_limit)
+
+
+def _check_units(states: _JointStates, robot: Robot) -> None:
+    """Refuse efforts that could not have held the robot up. Some drivers send motor currents."""
+    weights = Statics(robot).gravity_torque(states.positions)[:, robot.actuated]
+    is_loaded = np.abs(weights) > MIN_WEIGHT * robot.capacity
+    if robot.swings.any() or not (known := is_loaded & np.isfinite(states.efforts)).any():
+        return
+    fraction = states.efforts[known] @ weights[known] / (weights[known] @ weights[known])
+    if fraction < MIN_CARRIED:
+        raise ConfigError(
+            f"The joint states' efforts are only {fraction:.2g} times what holds the robot up, so "
+            "they are motor currents, or leave gravity out: record the commands too."
+        )
 
 
 def _samples(robot: Robot, **fields: np.ndarray) -> np.ndarray:
@@ -116,6 +159,7 @@ def _commands(reader: AnyReader, config: Config, robot: Robot) -> list[_JointCom
     """Return the commands to each driven joint."""
     drive, driven = config.drive, robot.actuated_names
     kind = COMMAND_TYPES[drive.output]
+    interface, *_ = robot.drive.interfaces  # An impedance drive is sent its whole effort.
     if drive.output == "per_joint":
         commands = []
         for name in driven:
@@ -129,7 +173,7 @@ def _commands(reader: AnyReader, config: Config, robot: Robot) -> list[_JointCom
         if drive.output == "array":
             rows.append(message.data)
         else:
-            rows.append(_by_name(message.name, message.effort, driven))
+            rows.append(_by_name(message.name, getattr(message, interface), driven))
         arrivals.append(arrival)
     if any(len(row) != robot.nu for row in rows):
         raise ConfigError(
@@ -137,14 +181,14 @@ def _commands(reader: AnyReader, config: Config, robot: Robot) -> list[_JointCom
             "set robot.actuated to the joints that they drive."
         )
     columns = np.reshape(rows, (-1, robot.nu)).T
-    return [_JointCommands(np.array(arrivals), efforts) for efforts in columns]
+    return [_JointCommands(np.array(arrivals), values) for values in columns]
 
 
 def _command_after_each(states: _JointStates, commands: _JointCommands) -> np.ndarray:
     """Return the last command to arrive before each state's successor, or NaN if there is none."""
     next_arrivals = np.append(states.arrivals[1:], np.inf)
     latest = commands.arrivals.searchsorted(next_arrivals) - 1
-    return np.where(latest >= 0, commands.efforts[latest], np.nan)
+    return np.where(latest >= 0, commands.values[latest], np.nan)
 
 
 def _messages(reader: AnyReader, topic: str, kind: str) -> Iterator[tuple[float, Any]]:

@@ -20,10 +20,11 @@ from lqbr_control.messages.command import Command
 from lqbr_control.messages.reading import JointReading
 from lqbr_control.messages.report import COMMANDING
 from lqbr_control.models.robot import Robot
+from lqbr_control.models.uncertainty import servo_gain_of
 from lqbr_control.policies.policy import Structure
 from lqbr_control.reference.trajectory import Waypoints
-from lqbr_control.tracking import servo
 from lqbr_control.tracking.assembly import build_controller
+from lqbr_control.tracking.tick import tick
 from lqbr_control.workflows.background import BackgroundPlanning
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ class ControlLoop:
     ) -> Command | None:
         """One tick, at `time` [s]. Readings are in the order of `joint_names`.
 
-        A `position` of None means that no reading came. A fixed base under effort control needs
+        A `position` of None means that no reading came. A fixed base needs
         neither `effort` nor `imu`. While the controller is silent, the result is None.
         """
         if not (isinstance(time, float | Real) and math.isfinite(time)):
@@ -111,7 +112,7 @@ class ControlLoop:
             controller.receive(plan)
         self.reported = False
         if reading is not None:
-            self.reported = servo.tick(self.estimator, controller, time, reading, time)
+            self.reported = tick(self.estimator, controller, time, reading, time)
         if not self.reported:
             controller.supervise(time)
         elif planning:
@@ -119,7 +120,7 @@ class ControlLoop:
         if controller.mode not in COMMANDING:
             return None
         # If this step made no new command, the last one stands.
-        return Command(**{controller.drive.interface: controller.report.command.copy()})
+        return Command.of(self.robot.drive, controller.report.command.copy())
 
     @property
     def mode(self) -> str:
@@ -138,6 +139,9 @@ class ControlLoop:
         """What adaptation has learned, and each joint's model error and outside effort."""
         report = self.controller.report
         efforts = {"disturbance": report.disturbance.tolist(), "outside": report.outside.tolist()}
+        if self.robot.has_servo:
+            gain = servo_gain_of(report.fields.servo_compliance)
+            efforts |= {"servo_lag": report.fields.servo_lag.tolist(), "servo_gain": gain.tolist()}
         return efforts | (self.planning.ask("estimates") if self.planning else {})
 
     def arm(self) -> None:

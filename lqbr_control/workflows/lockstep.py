@@ -63,7 +63,7 @@ class Lockstep:
             velocities = reading.velocities if len(reading.velocities) else None
             command = self.control.step(now, reading.positions, velocities)
         if command is not None:
-            plant.command = getattr(command, plant.drive.interface)
+            plant.command = command.numbers(plant.robot.drive)
         if self._tracks and self.control.reported:
             self._tracks["reports"].add(self.controller.report.numbers)
             self._tracks["truth"].add_fields(

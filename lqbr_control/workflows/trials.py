@@ -71,5 +71,5 @@ def run_trials(robot: Robot, config: Config, count: int, jobs: int = 0) -> Itera
 
 
 def _run(description: str, config: Config, plant: dict[str, Any]) -> TrialResult:
-    robot = config.robot.build(description)
+    robot = config.build_robot(description)
     return TrialResult(plant, Lockstep(robot, with_plant(config, plant)).run())

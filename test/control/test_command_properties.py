@@ -14,7 +14,6 @@ from lqbr_control.estimation.estimator import Estimator
 from lqbr_control.job import finish
 from lqbr_control.messages.report import COMMANDING
 from lqbr_control.mpc.planner import Planner
-from lqbr_control.tracking import servo
 from lqbr_control.tracking.controller import Controller
 
 NUMBERS = st.one_of(st.floats(-3, 3), st.floats(), st.sampled_from([1e14, -1e300, 1e-300]))
@@ -80,7 +79,7 @@ def test_every_command_is_finite_and_within_its_limits(case, events):
         for tick in range(70 if kind == "silence" else 8):
             stamp, now = stamp + 0.001, now + 0.001
             reading = robot.joint_names, position, velocity
-            reported = kind != "silence" and servo.tick(estimator, controller, stamp, reading, now)
+            reported = kind != "silence" and tick(estimator, controller, stamp, reading, now)
             if reported and tick == 4:
                 planner.observe(controller.report)
                 if plan := planner.plan(controller.report):

@@ -58,5 +58,5 @@ def test_check_finds_a_goal_that_only_the_payload_makes_too_heavy():
 )
 def test_no_load_or_weaker_limit_lifts_the_guards_of_a_lone_joint(rated_effort, settings, swings):
     bundled, config = configured("pendulum", settings | {"robot.swinging": []})
-    robot = config.robot.build(bundled.source.replace('effort="1.5"', f'effort="{rated_effort}"'))
+    robot = config.build_robot(bundled.source.replace('effort="1.5"', f'effort="{rated_effort}"'))
     assert robot.swings.tolist() == robot.unguarded.tolist() == [swings]

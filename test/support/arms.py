@@ -47,6 +47,7 @@ class Arm:
     stretched: tuple
     rotors: tuple  # kg m^2, assumed
     payload: float = 2.0  # kg that it carries undeclared
+    drive: str = "effort"
 
 
 SEVEN = (0, 0.4, 0, 1.4, 0, 1.0, 0), (0, 1.4, 0, 0.1, 0, 0, 0)
@@ -75,7 +76,7 @@ ARMS = {
 
 @functools.cache
 def starter(arm):
-    return first_draft(str(arm.urdf))[0].config()
+    return first_draft(str(arm.urdf), drive=arm.drive)[0].config()
 
 
 def control_loop(arm, settings=()):
@@ -107,7 +108,7 @@ class Trace(NamedTuple):
     v: np.ndarray
     tool: np.ndarray
     force: np.ndarray  # N, of a wall or a hand
-    share: np.ndarray  # the command, over the effort limit
+    share: np.ndarray  # the drive's effort beside any gravity that it adds, over the limit
 
     @property
     def speed(self):
@@ -158,15 +159,23 @@ class World:
         self.loop.arm()
         return self.run(settle)
 
+    def _effort(self):
+        """The command if it is an effort, and otherwise what the drive has made of it."""
+        plant, config = self.plant, self.loop.config
+        if plant.command is None:
+            return np.zeros(self.robot.nu)
+        if config.drive.mode == "effort":
+            return plant.command
+        return plant.effort - (plant._drive_gravity() if config.robot.adds_gravity else 0.0)
+
     def run(self, seconds):
         plant, rows = self.plant, []
         for _ in range(round(seconds / TICK)):
             _, position, velocity = plant.read() or (None, None, ())
             command = self.loop.step(plant.time, position, velocity if len(velocity) else None)
             if command is not None:
-                plant.command = command.effort
+                plant.command = command.numbers(self.robot.drive)
             plant.step()
-            sent = np.zeros(self.robot.nu) if plant.command is None else plant.command
-            share = sent / self.robot.effort_limit
+            share = self._effort() / self.robot.effort_limit
             rows.append((plant.position, plant.velocity, self.tool(), plant.contact.force, share))
         return Trace(*map(np.array, zip(*rows, strict=True)))

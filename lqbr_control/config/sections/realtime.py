@@ -76,6 +76,14 @@ class SafetySettings:
         minimum=1e-9,
         maximum=1e6,
     )
+    following_error: Numbers = live(
+        (0.002,),
+        "A joint of a position or velocity drive that is this far from where its servo's model "
+        "puts it, beyond that model's error, causes a fault.",
+        "rad or m",
+        minimum=1e-6,
+        maximum=100.0,
+    )
     mass_error: float = live(
         0.15,
         "Each link's mass may be wrong by this fraction and still count as model error.",

@@ -8,7 +8,7 @@ from lqbr_control.errors import ConfigError
 from lqbr_control.models.corrections import MAX_DELAY
 from lqbr_control.models.limits import Limits
 from lqbr_control.models.robot import Robot, per_joint
-from lqbr_control.models.settings import FACTOR, LimitSettings
+from lqbr_control.models.settings import FACTOR, SERVO_GAIN, SERVO_LAG, LimitSettings
 from lqbr_control.setting import Names, Numbers, setting
 
 SENSOR_FAULTS = ("none", "zero_velocity", "reversed_velocity", "frozen", "jump", "missing")
@@ -111,6 +111,17 @@ class SimulationSettings:
         "s",
         minimum=0,
         maximum=MAX_DELAY,
+    )
+    servo_gain: Numbers = setting(
+        (),
+        "A simulated position or velocity drive has this gain. If empty, it is robot.servo_gain, "
+        "or else that of a stiff servo.",
+        **SERVO_GAIN,
+    )
+    servo_lag: Numbers = setting(
+        (),
+        "A simulated position or velocity drive has this lag. If empty, it is as in the model.",
+        **SERVO_LAG,
     )
     change_time: float = setting(
         0.0,
@@ -231,6 +242,8 @@ class SimulationSettings:
             values["payload_offset"] = mass * displacement
         if "delay" in values:
             values["loop_delay"] = values.pop("delay")
+        if "servo_gain" in values:
+            values["servo_compliance"] = 1 / values.pop("servo_gain")
         return parameters.values(**values)
 
     def _stated_parameters(self, robot: Robot) -> dict[str, np.ndarray]:
@@ -250,6 +263,8 @@ class SimulationSettings:
             "actuator_gain": robot.actuated_names,
             "delay": ["the loop"],
         }
+        if robot.has_servo:
+            one_number_for_each |= dict.fromkeys(["servo_gain", "servo_lag"], robot.actuated_names)
         return {
             key: per_joint(f"simulation.{key}", getattr(self, key), names)
             for key, names in one_number_for_each.items()

@@ -146,7 +146,7 @@ class LqbrNode(ConfiguredNode):
         if not self.has_robot:
             raise ConfigError("robot.urdf is empty, and nothing has come on robot_description yet.")
         if self._description and not config.robot.urdf:
-            self.robot = config.robot.build(self._description)
+            self.robot = config.build_robot(self._description)
         else:
             self.robot = load_robot(config)
         self.identity = topics.identity(self.robot, config)

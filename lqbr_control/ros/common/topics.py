@@ -45,7 +45,7 @@ def identity(robot: Robot, config: Config) -> str:
     """
     drive = config.drive
     agreed = config.robot.adds_gravity, drive.state_topic, drive.output, drive.command_topic
-    return f"_{zlib.crc32(repr((robot.fingerprint, agreed)).encode()):08x}"
+    return f"_{zlib.crc32(repr((robot.fingerprint, drive.mode, agreed)).encode()):08x}"
 
 
 def encode(numbers: np.ndarray) -> bytes:

@@ -37,7 +37,7 @@ class Commander:
         responsible: Callable[[], bool],
     ) -> None:
         self._node, self._controller, self._report = node, controller, controller.report
-        self._send = command_sender(node, controller.drive.interface)
+        self._send = command_sender(node)
         self.reports = node.speak(report_topic, topics.LATEST)
         self._faults = node.speak(topics.FAULTS, topics.HISTORY, String)
         self.manager = ControllerManager(node, responsible, self._silenced)

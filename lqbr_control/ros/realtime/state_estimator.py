@@ -16,7 +16,7 @@ from lqbr_control.messages.report import Report
 from lqbr_control.ros.common import topics
 from lqbr_control.ros.common.node import LqbrNode, NodeStatus
 from lqbr_control.ros.realtime.controller import ControllerNode
-from lqbr_control.tracking import servo
+from lqbr_control.tracking.tick import tick
 
 
 class StateEstimatorNode(LqbrNode):
@@ -80,7 +80,7 @@ class StateEstimatorNode(LqbrNode):
         ):
             return
         now = self.now()
-        if servo.tick(self.estimator, node.controller, *topics.reading(message, now), now):
+        if tick(self.estimator, node.controller, *topics.reading(message, now), now):
             node.answer(arrival)
 
     def _publish(self, message: JointState) -> None:

@@ -96,7 +96,7 @@ class GazeboPlant(SimulatedPlant):
     def _write_task(self, folder: Path, view: bool) -> Path:
         """Write the world, and the file that tells the server about it. Return that file."""
         robot = self.robot
-        step = self.period / self._substeps
+        step = self._physics_step
         variants = [robot.dynamics.parameters.views(np.array(each)) for each in self._variants]
         task = {
             "world": str(world.write_world(folder, robot, variants, step)),

@@ -9,6 +9,7 @@ import numpy as np
 
 from lqbr_control.description import transmissions, urdf
 from lqbr_control.description.urdf_rules import link_inertia
+from lqbr_control.drives import DRIVES
 from lqbr_control.models.robot import Robot
 from lqbr_control.workflows.checks.finding import Finding, quoted
 
@@ -128,11 +129,15 @@ def _drives(robot: Robot, element: ET.Element) -> Iterator[Finding]:
             [name for name in driven if name not in declared],
             f"robot.actuated has {{}}, which {tag} does not drive.",
         )
-    yield from _warn(
-        "drive",
-        [name for name in transmissions.without_effort_interface(element) if name in driven],
-        "<ros2_control> has no effort command interface for {}: add one.",
-    )
+    if tag == "<ros2_control>":
+        mode = next(name for name, drive in DRIVES.items() if drive is robot.drive)
+        offers = {name: transmissions.declared_modes(element, [name])[1] for name in declared}
+        yield from _warn(
+            "drive",
+            [name for name in driven if mode not in offers.get(name, [mode])],
+            f"<ros2_control> has no {mode} command interface for {{}}: add one, or change "
+            "drive.mode.",
+        )
     joints, above = urdf.movable_joints(element), urdf.joints_above(element)
     carrying = {carrier for name in robot.joint_names for carrier in above[joints[name].child]}
     if mimics := [name for name in joints if name in carrying and joints[name].mimics]:

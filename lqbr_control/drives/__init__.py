@@ -1,1 +1,0 @@
-"""The kinds of drive: how a command becomes effort, and which commands are safe."""

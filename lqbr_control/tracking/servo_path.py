@@ -1,0 +1,262 @@
+"""From an estimate to a command for a position or velocity drive. docs/drives.md explains it.
+
+Such a drive is stiff, and its gain is seldom known, so an effort cannot be asked of it. The policy
+and the guards therefore drive the model, and the drive is sent the inverse of its servo for the
+model's motion (q, v, u):
+
+    setpoint = q + lag v + compliance (u - u0) + offset.
+
+The driven joints' readings enter only through the slow offset, so no error in the servo's model
+can make the loop unstable. Passive joints are fed back as measured.
+"""
+
+import casadi as ca
+
+from lqbr_control.drives import ServoDrive
+from lqbr_control.kernels.signals import all_finite, clip, low_pass
+from lqbr_control.models.robot import Robot
+from lqbr_control.policies.policy import Structure
+from lqbr_control.tracking import dead_reckoning, guards, servo_monitor, trial
+from lqbr_control.tracking.control_path import ControlPath, LawChecks, Source
+from lqbr_control.tracking.load import configured_weight
+from lqbr_control.tracking.model_error import unit_weights
+from lqbr_control.tracking.monitor_filters import MonitorFilters
+from lqbr_control.tracking.servo_observer import ServoEstimate, ServoObserver, ServoSignals
+from lqbr_control.tracking.stillness import watch_stillness
+
+GIVING_WAY_BANDWIDTH = 20.0  # rad/s at which a trial lets the following error go
+MOVING_SPEED = 0.01  # rad/s
+LATENESS_BANDWIDTH = 10.0  # rad/s at which a gap in the joint states is forgotten
+SETTLED = 0.05  # of `sagging`, below which the hold's integral action may rest
+
+
+class ServoPath(ControlPath):
+    """Builds the control law's kernel for a drive that follows a setpoint."""
+
+    def __init__(
+        self, robot: Robot, drive: ServoDrive, structure: Structure | None, tool_frame: str
+    ) -> None:
+        super().__init__(robot)
+        self._drive = drive
+        self._model_error = ca.SX.zeros(robot.nq)  # The model has none against itself.
+        self._reading = self._estimate.position + self._estimate.residual
+        self._period = self.kernel.input("period")
+
+        self.state = self._state()
+        planned = self._policy(structure)
+        effort, acceleration = self._move_model(planned)
+        self._observe(effort, acceleration, tool_frame)
+        shift = self._give_way()
+        command = self._command(effort, acceleration)
+        q, v = self._dynamics.q, self._dynamics.v
+        next_state = ca.vertcat(q + self._dynamics.selection @ shift, v)
+        dead_reckoning.reckon_ahead(self.kernel, next_state, acceleration)
+        self._publish(command, effort, all_finite(planned))
+        self.model = self._model()
+
+    def _state(self) -> ca.SX:
+        """(q, v) = the model's for the driven joints, and the estimate for the passive ones.
+
+        The model starts afresh from the estimate when it gets the robot, or gets a reading back.
+        """
+        kernel, robot = self.kernel, self._robot
+        is_in_charge = self._is_driven * (self._source < Source.STANDING)
+        self._sighted = is_in_charge * (1 - self._blind[self._driven])
+        was_sighted = kernel.state("sighted", robot.nu)
+        kernel.advance("sighted", self._sighted)
+        self._restarts = 1 - ca.if_else(self._blind[self._driven], is_in_charge, was_sighted)
+        self._restarts = ca.fmax(self._restarts, 1 - is_in_charge)
+        reckoned = ca.SX(self._blind)
+        reckoned[self._driven] = 1 - self._restarts
+        return dead_reckoning.reckoned_state(kernel, self._estimate.state, reckoned, self._dt)
+
+    def _move_model(self, planned: ca.SX) -> tuple[ca.SX, ca.SX]:
+        """The effort (nu,) on the model, within all limits, and its acceleration (nq,)."""
+        kernel, dynamics = self.kernel, self._dynamics
+        q, v = dynamics.q, dynamics.v
+        steady = dynamics.inverse_dynamics(q, v, ca.SX.zeros(self._robot.nq))
+        last_effort = ca.if_else(self._restarts, steady, kernel.state("effort", self._robot.nu))
+        follows_plan = (self._source < Source.APPROACH) * all_finite(planned)
+        recovered = self._rate_limit_recovery(planned, last_effort)
+        target = self._limit_guard(ca.if_else(follows_plan, recovered, self._hold(last_effort)))
+        max_change = self._effort_rate * self._dt
+        effort = guards.limited_effort(last_effort, target, self._effort_limit, max_change)
+        effort = kernel.advance("effort", ca.if_else(all_finite(target), effort, last_effort))
+        return effort, dynamics.acceleration(q, v, effort, self._dt)
+
+    def _hold(self, last_effort: ca.SX) -> ca.SX:
+        """The effort for a = -w v, or on the way to a saved policy, for a = -w^2 e - 2 w e'."""
+        dynamics, nq = self._dynamics, self._robot.nq
+        guided = self._source == Source.APPROACH
+        error, error_rate = ca.vertsplit(dynamics.state_error(guided * self._reference), nq)
+        w = guards.rate_limited_bandwidth(
+            self._bandwidth,
+            self._effort_rate,
+            self._inertia @ error_rate,
+            guided * self._inertia @ error,
+        )
+        wanted = -w * error_rate - guided * (w * error_rate + w**2 * error)
+        unchanged = dynamics.acceleration(dynamics.q, dynamics.v, last_effort, self._dt)
+        return last_effort + self._inertia @ (wanted - unchanged)
+
+    def _observe(self, effort: ca.SX, acceleration: ca.SX, tool_frame: str) -> None:
+        """The following error, and the bounds within which it is the model's own."""
+        kernel, robot, dt, nu = self.kernel, self._robot, self._dt, self._robot.nu
+        restarts, position = self._restarts, self._reading[self._driven]
+        self._observer = observer = ServoObserver(kernel, robot, self._drive.integrates, dt)
+        prior = observer.prior
+
+        # Without a command, the drive is taken to hold the robot just where it is.
+        self._servo_effort = effort - self._drive_gravity
+        self._at_rest = position + prior.compliance * self._servo_effort
+        previous = kernel.state("setpoint", nu)
+        known = self._is_driven * (1 - restarts * self._drive.integrates)
+        stepped = self._drive.setpoint(previous, self._last_command, dt)
+        self._setpoint = kernel.advance("setpoint", ca.if_else(known, stepped, self._at_rest))
+        first_effort = ca.if_else(restarts, self._servo_effort, kernel.state("first_effort", nu))
+        self._added_effort = self._servo_effort - kernel.advance("first_effort", first_effort)
+
+        watched = self._sighted * (1 - restarts)
+        filters = MonitorFilters(kernel, dt, watched)
+        self._watched = watched
+        velocity = (position - kernel.state("last_reading", nu)) / dt
+        kernel.advance("last_reading", position)
+        # The filters start from zero, so they see the deflection's change since the restart.
+        first_offset = kernel.state("first_offset", nu)
+        delayed = self._dynamics.parameters["loop_delay"] * (self._setpoint - previous) / dt
+        deflection = self._setpoint - delayed - position - first_offset
+        lateness = low_pass(kernel.state("lateness"), 0, LATENESS_BANDWIDTH, dt)
+        self._motion = motion = servo_monitor.ServoMotion(
+            velocity=filters.second_order("velocity", velocity),
+            model_velocity=filters.second_order("model_velocity", self._driven_state[1]),
+            model_acceleration=filters.second_order("acceleration", acceleration[self._driven]),
+            inertial_effort=filters.second_order("inertial", self._inertia @ acceleration),
+            lateness=kernel.advance("lateness", ca.fmax(lateness, dt - self._period)),
+        )
+        self._deflection = filters.second_order("deflection", deflection) + first_offset
+        self._filtered_effort = filters.second_order("added_effort", self._added_effort)
+        expected = prior.offset + self._drive.deflection(
+            motion.velocity, self._filtered_effort, prior.lag, prior.compliance
+        )
+        self._innovation = watched * (self._deflection - expected)
+        self._windup = watched * kernel.state("windup", nu)
+        self._following_error = self._innovation + self._windup
+
+        sagging = low_pass(kernel.state("sagging", nu), 0, servo_monitor.SAGGING_BANDWIDTH, dt)
+        self._sagging = kernel.advance("sagging", ca.if_else(watched, sagging, 1))
+        kernel.state("carried_offset", nu)
+        unit_weight, self._max_unit_weight = (
+            weights[self._driven] for weights in unit_weights(robot, tool_frame)
+        )
+        self._bounds = bounds = servo_monitor.servo_bounds(
+            kernel, robot, (prior, observer.deviation), motion, unit_weight, self._sagging
+        )
+        error = self._following_error
+        self._outside = error - clip(error, bounds.lower, bounds.upper)
+        kernel.output("contact_ratio", ca.fmax(error / bounds.upper, error / bounds.lower))
+
+    def _give_way(self) -> ca.SX:
+        """Learn the servo, or in a trial, let the following error go. Return the model's shift."""
+        kernel, robot, dt, driven = self.kernel, self._robot, self._dt, self._driven
+        watched, bounds, prior = self._watched, self._bounds, self._observer.prior
+        holding = watched * (self._source == Source.HOLD)
+        continuing = holding * kernel.state("holding", robot.nu)
+        kernel.advance("holding", holding)
+        signals = trial.TrialSignals(
+            position=self._reading[driven],
+            slip=watch_stillness(kernel, robot, self._reading, dt)[driven],
+            force=-self._following_error,
+            min_change=bounds.at_rest / 2,
+            is_outside=self._outside != 0,
+            max_unit_weight=self._max_unit_weight,
+            continuing=continuing,
+        )
+        is_settling = self._sagging > SETTLED
+        in_trial = trial.in_trial(kernel, robot, signals, dt) * holding
+        in_trial *= ca.fmax(1 - is_settling, kernel.next_states["trial_was_outside"])
+        gives = in_trial * (ca.fabs(self._following_error) > bounds.at_rest / 4)
+        kernel.output("trial_pending", ca.mmax(gives + (1 - kernel.next_states["braked"])))
+
+        # A position drive holds by itself. A velocity drive may creep, and needs the feedback.
+        rests = holding * (1 - is_settling) * (not self._drive.integrates)
+        servo_signals = ServoSignals(
+            deflection=self._deflection,
+            velocity=self._motion.velocity,
+            effort=self._filtered_effort,
+            deviation=kernel.inputs["following_tolerance"] / 2 + bounds.dynamic / 2,
+            is_moving=ca.fabs(self._motion.model_velocity) > MOVING_SPEED,
+            learns_offset=watched * (1 - in_trial) * (1 - rests),
+            learns_servo=watched * (self._source < Source.HOLD),
+        )
+        learned = self._observer.update(self._innovation, servo_signals)
+
+        fraction = gives * low_pass(0, 1, GIVING_WAY_BANDWIDTH, dt)
+        by_compliance = (learned.compliance - prior.compliance) * self._filtered_effort
+        windup = (1 - fraction) * self._windup + learned.offset - prior.offset + by_compliance
+        windup = kernel.advance(
+            "windup", servo_monitor.fade(windup, self._motion, self._sagging, dt)
+        )
+        # On a restart, the offset is whatever leaves the setpoint as it stands.
+        q, v = self._driven_state
+        first_offset = self._setpoint - q - learned.lag * v
+        offset = ca.if_else(self._restarts, first_offset, learned.offset - fraction * self._windup)
+        kernel.advance(
+            "first_offset", ca.if_else(self._restarts, offset, kernel.states["first_offset"])
+        )
+        kernel.advance("carried_offset", offset - windup - kernel.next_states["first_offset"])
+        self._servo: ServoEstimate = learned._replace(
+            offset=offset, drift=watched * (1 - in_trial) * learned.drift
+        )
+        self._observer.advance(self._servo, self._restarts)
+        return -fraction * self._innovation
+
+    def _command(self, effort: ca.SX, acceleration: ca.SX) -> ca.SX:
+        """The command that takes the setpoint along, within the limits on position and speed."""
+        drive, driven, servo = self._drive, self._driven, self._servo
+        q, v = self._driven_state
+        deflection = drive.deflection(v, self._added_effort, servo.lag, servo.compliance)
+        target_rate = v + servo.lag * acceleration[driven] + servo.drift
+        command = drive.command(
+            self._setpoint, q + deflection + servo.offset, target_rate, self._period
+        )
+        # The limits are on the joint, whose setpoint lies beyond it by as much as the servo sags.
+        sag = servo.offset + servo.compliance * self._added_effort
+        command = drive.limited_command(
+            command,
+            self._setpoint,
+            self._lower[driven] + sag,
+            self._upper[driven] + sag,
+            self._velocity_limit[driven],
+            self._dt,
+        )
+        self._still = drive.command(self._setpoint, self._setpoint, 0 * v, self._period)
+        command = ca.if_else(all_finite(command + effort), command, self._still)
+        command = ca.if_else(self._source == Source.STANDING, self._standing, command)
+        is_sent = self._command_interval > 0
+        return self.kernel.advance("command", ca.if_else(is_sent, command, self._last_command))
+
+    def _publish(self, command: ca.SX, effort: ca.SX, policy_is_finite: ca.SX) -> None:
+        kernel, dynamics, servo = self.kernel, self._dynamics, self._servo
+        outside = -self._outside / ca.fmax(self._bounds.compliance, 1e-12)
+        self._output_report(
+            command=command,
+            applied=effort,
+            residual=self._reading - dynamics.q,
+            outside=ca.densify(dynamics.selection @ outside),
+            setpoint=self._setpoint,
+            following_error=kernel.output("following_error", self._following_error),
+            servo_lag=servo.lag,
+            servo_compliance=servo.compliance,
+            load=ca.SX.zeros(self._robot.nu),
+        )
+        is_broken = 1 - all_finite(effort + servo.offset + servo.lag + servo.compliance)
+        alarms = ca.vertcat(
+            kernel.output("hold_is_not_finite", is_broken),
+            (kernel.outputs["contact_ratio"] > 1) * kernel.input("armed"),
+            self._motion_alarm(),
+        )
+        kernel.output_record(LawChecks(policy_is_finite, ca.mmax(alarms), any_unexplained=0))
+        kernel.output("standing", self._still)
+        kernel.output("first_command", self._still)
+        kernel.output("weight", configured_weight(self._robot))
+        kernel.output("measured_velocity", self._motion.velocity)
