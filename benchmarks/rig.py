@@ -70,7 +70,7 @@ class Rig:
         self._step_limit = Limits.of(self.robot, self.config.limits).effort_rate * PERIOD + 1e-9
         self._order = list(self.responders)
         self._publishers = {}
-        self._connect("ours", self.config.drive.state_topic, self.config.drive.command_topic)
+        self._connect("ours", self.config.drive.state_topic, "effort_controller/commands")
         self._connect("echo", "echo/joint_states", "echo/commands")
         node.create_subscription(String, topics.FAULTS, self._on_fault, 10)
         node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)

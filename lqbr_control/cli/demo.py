@@ -1,7 +1,6 @@
 """Run the ROS 2 nodes in real time on a simulated robot, cut off from any other ROS system."""
 
 import argparse
-import importlib.util
 import json
 import queue
 import time
@@ -31,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> CommandResult:
     from lqbr_control.config.locations import find_config
+    from lqbr_control.ros.common.requirements import require_rclpy
     from lqbr_control.ros.launching import supervisor
     from lqbr_control.ros.launching.processes import processes
     from lqbr_control.simulation.gazebo.install import find_gazebo
@@ -38,11 +38,7 @@ def run(arguments: argparse.Namespace) -> CommandResult:
 
     config, robot = common.load(arguments.config, arguments.set)
     common.warn_of_unused_speed(arguments.set)
-    if importlib.util.find_spec("rclpy") is None:
-        raise ConfigError(
-            "The nodes need rclpy: source a ROS 2 install, or add this package's `ros` extra. "
-            "`lqbr simulate` runs without it."
-        )
+    require_rclpy()
     if arguments.simulator == "gazebo":
         find_gazebo()
     system = processes(

@@ -15,6 +15,7 @@ from lqbr_control.tracking.tick import tick
 CATCH_UP_FRACTION = 0.25
 MIN_CATCH_UP = 0.005  # s
 MAX_CATCH_UP = 0.25  # s
+ALERT_PERIODS = 2.5  # of silence; one is usual, since the report follows the joint state
 
 
 class Watchdog:
@@ -34,6 +35,12 @@ class Watchdog:
     def retune(self, config: Config) -> None:
         self.holder.retune(config)
         self.estimator.retune(config)
+
+    @property
+    def is_alert(self) -> bool:
+        """Whether it holds the robot, or may soon have to."""
+        is_overdue = self._silence > ALERT_PERIODS * self.holder.clock.period
+        return self.holder.mode in COMMANDING or (is_overdue and self._heard.mode in COMMANDING)
 
     def hear(self, report: Report) -> None:
         """Take the controller's report. One from a new arming ends a takeover."""

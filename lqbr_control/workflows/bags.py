@@ -12,6 +12,7 @@ from lqbr_control.config.config import Config
 from lqbr_control.drives import ServoDrive
 from lqbr_control.errors import ConfigError, LqbrError
 from lqbr_control.identification.windows import sample_layout
+from lqbr_control.messages.command_routes import Route, command_routes
 from lqbr_control.messages.recording import Recording
 from lqbr_control.messages.report import COMMANDING
 from lqbr_control.models.robot import Robot
@@ -82,8 +83,10 @@ def _from_recording(recording: Recording, robot: Robot) -> np.ndarray:
 def _from_bag(reader: AnyReader, config: Config, robot: Robot) -> tuple[np.ndarray, str]:
     states = _joint_states(reader, config, robot)
     times = states.stamps if states.stamps.any() else states.arrivals  # Some drivers do not stamp.
-    commands = _commands(reader, config, robot)
-    topic = config.drive.command_topic
+    routes = command_routes(config.drive, robot.actuated_names, robot.drive.interfaces)
+    routes = [route for route in routes if route.indices.min() < robot.nu]  # the first interface's
+    commands = _commands(reader, routes, robot)
+    topic = ", ".join(route.topic for route in routes)
     source = f"the commands on {topic}"
     if all(len(joint.arrivals) for joint in commands):
         sent = np.column_stack([_command_after_each(states, joint) for joint in commands])
@@ -155,33 +158,27 @@ def _joint_states(reader: AnyReader, config: Config, robot: Robot) -> _JointStat
     return _JointStates(*map(np.array, zip(*states, strict=True)))
 
 
-def _commands(reader: AnyReader, config: Config, robot: Robot) -> list[_JointCommands]:
-    """Return the commands to each driven joint."""
-    drive, driven = config.drive, robot.actuated_names
-    kind = COMMAND_TYPES[drive.output]
-    interface, *_ = robot.drive.interfaces  # An impedance drive is sent its whole effort.
-    if drive.output == "per_joint":
-        commands = []
-        for name in driven:
-            received = list(_messages(reader, drive.command_topic.replace("{joint}", name), kind))
-            times = np.array([arrival for arrival, _ in received])
-            values = np.array([message.data for _, message in received])
-            commands.append(_JointCommands(times, values))
-        return commands
-    arrivals, rows = [], []
-    for arrival, message in _messages(reader, drive.command_topic, kind):
-        if drive.output == "array":
-            rows.append(message.data)
-        else:
-            rows.append(_by_name(message.name, getattr(message, interface), driven))
-        arrivals.append(arrival)
-    if any(len(row) != robot.nu for row in rows):
-        raise ConfigError(
-            f"The commands on {drive.command_topic} are not one for each of {', '.join(driven)}: "
-            "set robot.actuated to the joints that they drive."
-        )
-    columns = np.reshape(rows, (-1, robot.nu)).T
-    return [_JointCommands(np.array(arrivals), values) for values in columns]
+def _commands(reader: AnyReader, routes: list[Route], robot: Robot) -> list[_JointCommands]:
+    """Return the commands to each driven joint. Of an impedance command, that is the effort."""
+    commands = {}
+    for route in routes:
+        arrivals, rows = [], []
+        for arrival, message in _messages(reader, route.topic, COMMAND_TYPES[route.output]):
+            arrivals.append(arrival)
+            if route.output == "joint_state":
+                fields = (getattr(message, interface) for interface in route.interfaces)
+                rows.append(np.ravel([_by_name(message.name, f, route.joints) for f in fields]))
+            else:
+                rows.append(np.ravel(message.data))
+        if any(len(row) != len(route.indices) for row in rows):
+            raise ConfigError(
+                f"The commands on {route.topic} are not one for each of {', '.join(route.joints)}: "
+                "set robot.actuated to the joints that they drive."
+            )
+        columns = np.reshape(rows, (-1, len(route.indices))).T
+        for index, values in zip(route.indices, columns, strict=True):
+            commands[index] = _JointCommands(np.array(arrivals), values)
+    return [commands[index] for index in range(robot.nu)]
 
 
 def _command_after_each(states: _JointStates, commands: _JointCommands) -> np.ndarray:

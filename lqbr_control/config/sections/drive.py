@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from lqbr_control.drives import DRIVES
 from lqbr_control.setting import Names, Numbers, setting
 
 
@@ -13,6 +14,7 @@ class DriveSettings:
         "effort",
         "The drive takes this as its command. An impedance drive takes an effort, a position, a "
         "velocity, a stiffness and a damping.",
+        choices=tuple(DRIVES),
     )
     state_topic: str = setting(
         "joint_states", "The driver publishes its JointState messages on this topic."

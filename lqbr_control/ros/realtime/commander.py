@@ -21,6 +21,7 @@ from lqbr_control.tracking.watchdog import StallGuard
 SUPERVISION_PERIOD = 0.01  # s
 DUMP_ROWS = 5000  # the reports before a fault that are saved
 DUMPS_KEPT = 50
+DUMP_DELAY = 0.1  # s, so that saving does not compete with stopping the robot
 
 
 class Commander:
@@ -71,11 +72,13 @@ class Commander:
         self._controller.disarm(self._node.now())
         return self._controller.mode not in COMMANDING and not self.manager.switching
 
-    def _silenced(self, reason: str) -> None:
-        """The last report tells the other of the two nodes that no command stands any more."""
+    def _silenced(self, reason: str) -> bool:
+        """Fall silent, and return whether this node had been commanding."""
+        was_commanding = self._controller.mode in COMMANDING
         if self._controller.driven:
             self._controller.fall_silent(reason)
-            self.publish()
+            self.publish()  # This tells the other of the two nodes that no command stands.
+        return was_commanding
 
     def _supervise(self) -> None:
         controller = self._controller
@@ -99,7 +102,7 @@ class Commander:
         recording = Recording(
             node.config, node.robot.source, faults, {"reports": self.recent.track()}
         )
-        threading.Thread(target=self._dump, args=[recording]).start()  # the disk may be slow
+        threading.Timer(DUMP_DELAY, self._dump, [recording]).start()  # the disk may be slow
 
     def _dump(self, recording: Recording) -> None:
         log, path = self._node.get_logger(), state_file("fault", f"-{self._node.role}.npz")

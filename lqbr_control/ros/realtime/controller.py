@@ -54,7 +54,8 @@ class ControllerNode(LqbrNode):
 
     @property
     def _drive(self) -> tuple[str, ...]:
-        return self.config.drive.command_topic, *self.robot.actuated_names
+        drive = self.config.drive
+        return drive.mode, drive.command_topic, *self.robot.actuated_names
 
     def start(self) -> None:
         self._commander = Commander(self, self.controller, topics.REPORT, lambda: True)

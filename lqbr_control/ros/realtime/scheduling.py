@@ -13,7 +13,7 @@ MCL_ONFAULT = 4
 
 def claim(settings: RealtimeSettings) -> str:
     """Apply the settings to every thread, those of DDS too. Return a line on what was refused."""
-    threads, refused = [int(name) for name in os.listdir("/proc/self/task")], []
+    threads, refused = _threads(), []
     if settings.priority:
         try:
             for thread in threads:
@@ -33,3 +33,14 @@ def claim(settings: RealtimeSettings) -> str:
     if settings.lock_memory and ctypes.CDLL(None).mlockall(MCL_CURRENT | MCL_ONFAULT):
         refused.append("locked memory (raise memlock in /etc/security/limits.conf)")
     return f"Running without {' or '.join(refused)}, so expect more jitter." if refused else ""
+
+
+def set_priority(priority: int) -> None:
+    """Change that of every thread which `claim` has made real-time, if the system permits it."""
+    for thread in _threads():
+        with contextlib.suppress(OSError):  # which is also the answer for any other thread
+            os.sched_setparam(thread, os.sched_param(priority))
+
+
+def _threads() -> list[int]:
+    return [int(name) for name in os.listdir("/proc/self/task")]

@@ -16,6 +16,7 @@ from lqbr_control.messages.plan_structure import build_structure
 from lqbr_control.messages.report import COMMANDING, Report
 from lqbr_control.ros.common import topics
 from lqbr_control.ros.common.node import LqbrNode, NodeStatus
+from lqbr_control.ros.realtime import scheduling
 from lqbr_control.ros.realtime.commander import Commander
 from lqbr_control.tracking.law import fallback_of
 from lqbr_control.tracking.watchdog import Watchdog
@@ -42,6 +43,7 @@ class WatchdogNode(LqbrNode):
         )
         self._heartbeats = self.speak(topics.HEARTBEAT + self.identity, topics.LATEST)
         self._last_heartbeat = -math.inf
+        self._is_alert = False
         if fallback_of(self.robot, self.config) == "regulator":
             self.listen(topics.PLAN, self._on_plan, topics.LATEST)
         self.listen(topics.REPORT, self._on_report, topics.LATEST)
@@ -75,6 +77,11 @@ class WatchdogNode(LqbrNode):
         stamp, reading = topics.reading(message, now)
         if self.watchdog.update(stamp, reading, now):
             self._commander.publish()
+        if self.watchdog.is_alert != self._is_alert:
+            # A killed control loop takes up to 30 ms to free its memory, at its own priority. So
+            # the watchdog outranks it when needed, and otherwise stays out of its way.
+            self._is_alert = not self._is_alert
+            scheduling.set_priority(self.config.realtime.priority + (1 if self._is_alert else -1))
         if not 0 <= stamp - self._last_heartbeat < HEARTBEAT_PERIOD:
             self._last_heartbeat = stamp
             self._heartbeats.publish(topics.encode(np.array([stamp])))

@@ -19,6 +19,7 @@ EASY_LOAD = 0.6  # of an effort limit, which holding a pose may take
 MIN_SPEED = 0.01  # rad/s
 SETTLING_TIME = 4  # s that the first run lasts beyond its move
 BALANCING_TIME = 10.0  # s that the first run of an underactuated robot lasts
+PLANS_PER_LIFETIME = 10  # A new goal's first plan takes several times as long as the others.
 POSITION_WEIGHT = 100.0  # 1/rad^2
 BANDWIDTH = 20.0  # rad/s
 MAX_BANDWIDTH = 60.0  # rad/s, up to which a joint is stiffened against its friction
@@ -51,7 +52,10 @@ def scale(draft: Draft, robot: Robot) -> None:
         _set_up_tracking(draft, robot)
     else:
         _set_up_balancing(draft, robot)
-    draft.set("mpc.rate", _planning_rate(robot), "A new plan is made this many times per second.")
+    rate = _planning_rate(robot)
+    draft.set("mpc.rate", rate, "A new plan is made this many times per second.")
+    if (lifetime := PLANS_PER_LIFETIME / rate) > schema.KEYS["mpc.lifetime"].default:
+        draft.set("mpc.lifetime", lifetime, "A plan is followed for this long if the next is late.")
 
 
 def _planning_rate(robot: Robot) -> float:
