@@ -11,6 +11,7 @@ import numpy as np
 
 from lqbr_control.config.config import Config
 from lqbr_control.errors import ConfigError
+from lqbr_control.mpc.constraints import USABLE_FRACTION
 from lqbr_control.mpc.definition import Bounds, PathConstraint, ProblemDefinition
 from lqbr_control.optimize.augmented_lagrangian import Violation
 from lqbr_control.optimize.trajectory.multipliers import KnotMultipliers
@@ -39,7 +40,7 @@ class ConstraintPenalties:
         constraints = [entry.constraint for entry in self._entries]
         self._multipliers = KnotMultipliers(definition.plant, definition.cost, constraints)
         self.names = self._multipliers.names
-        self._widened: np.ndarray | None = None  # the weights that `widen_position_bounds` last saw
+        self._widened: np.ndarray | None = None  # the weights that `widen_joint_bounds` last saw
 
     def assign(self, weights: np.ndarray, config: Config) -> None:
         """Write the planning bounds and the penalties into a vector of the cost's weights."""
@@ -48,19 +49,28 @@ class ConstraintPenalties:
             penalty = {f"{entry.constraint.key}_penalty": entry.penalty(config)}
             self._inputs.assign(weights, **penalty)
 
-    def widen_position_bounds(self, weights: np.ndarray, positions: np.ndarray) -> None:
-        """Make the bounds in `weights` include these reference positions, shape (knots, nq).
+    def widen_joint_bounds(
+        self, weights: np.ndarray, positions: np.ndarray, velocities: np.ndarray
+    ) -> None:
+        """Make room in `weights` for the reference's positions and velocities, each (knots, nq).
 
         The reference starts wherever the robot is, and a bound that excluded it would jerk the
-        robot. The widening lasts only until the next call.
+        robot. A trajectory may run at the velocity limit itself, and a joint that was held to the
+        planning margin would fall ever further behind. The widening lasts only until the next call.
         """
         if self._widened is not weights:  # These are a new tuning's, so their bounds are intact.
             self._widened = weights
-            views = self._inputs.views(weights)
-            self._lower, self._upper = views.position_limit_lower, views.position_limit_upper
-            self._tuned_lower, self._tuned_upper = self._lower.copy(), self._upper.copy()
-        np.minimum(self._tuned_lower, positions.min(axis=0), out=self._lower)
-        np.maximum(self._tuned_upper, positions.max(axis=0), out=self._upper)
+            self._views = views = self._inputs.views(weights)
+            self._tuned_lower = views.position_limit_lower.copy()
+            self._tuned_upper = views.position_limit_upper.copy()
+            self._tuned_speed = views.velocity_limit_upper.copy()
+        views = self._views
+        np.minimum(self._tuned_lower, positions.min(axis=0), out=views.position_limit_lower)
+        np.maximum(self._tuned_upper, positions.max(axis=0), out=views.position_limit_upper)
+        # The margin goes above the reference, as room to catch up, but never above the true limit.
+        speed = np.minimum(np.abs(velocities).max(axis=0), self._tuned_speed) / USABLE_FRACTION
+        np.maximum(self._tuned_speed, speed, out=views.velocity_limit_upper)
+        np.negative(views.velocity_limit_upper, out=views.velocity_limit_lower)
 
     def update_multipliers(
         self,

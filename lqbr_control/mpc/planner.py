@@ -118,7 +118,7 @@ class Planner:
         start, state = self._predict_start(report, following)
         points, regulator = self._sample_reference(start)
         now = tuning.mpc_input(state, report.applied, points, regulator)
-        self.problem.penalties.widen_position_bounds(now.weights, now.references[:, :nq])
+        self.problem.penalties.widen_joint_bounds(now.weights, points[:, :nq], points[:, nq:-nq])
         dt = tuning.config.mpc.dt
         if self._plan is None:
             self.outcome = self.solver.search(now)
