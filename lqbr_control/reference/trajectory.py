@@ -15,6 +15,7 @@ from lqbr_control.reference.motion import DEGREE, Motion
 from lqbr_control.reference.trajectory_checks import (
     MAX_CHECKS,
     RATE_REACH,
+    ROUNDING_TIME,
     TrajectoryChecks,
     check_counts,
     check_times,
@@ -23,6 +24,10 @@ from lqbr_control.reference.trajectory_checks import (
 MAX_POINTS = 100_000
 MAX_JUMP = 0.05  # rad or m between the present reference and a trajectory that has begun
 MAX_FINAL_SPEED = 1e-6  # rad/s
+# A planner that samples at a fixed step leaves a last piece of any length, down to nanoseconds.
+REMNANT_TIME = 0.08  # s; a longer last piece is no remnant
+REMNANT_FRACTION = 0.8  # of the piece before it; nor is one that is longer than this
+REMNANT_ERROR = 0.005  # rad or m by which the spline may miss the point where a remnant begins
 POINTS_PER_SLICE = 128  # that the job fits before it yields
 CHECKS_PER_SLICE = 512  # that the job makes before it yields
 
@@ -63,7 +68,7 @@ class Trajectory:
         """The joints that `waypoints` leaves out stay at the resting point `goal`."""
         robot = self._robot
         columns = _columns(robot, waypoints.names)
-        times, *derivatives = _arrays(waypoints)
+        times, *derivatives = _without_remnant(*_arrays(waypoints))
         # A continuous joint takes the whole trajectory on the turn nearest to where it is.
         first_position = goal[0].copy()
         first_position[columns] = derivatives[0][0]
@@ -116,15 +121,18 @@ class Trajectory:
         times = start + self._times
         if times[-1] < now:
             raise ConfigError(f"The trajectory ended {now - times[-1]:.3g} s ago: check its stamp.")
-        if times[0] > now:
-            ends = np.array([now, times[0]])
-            points = np.stack([present.at(now), self._first_point])
-            self._coefficients[0], _ = Motion.through(ends, points, self._orders).coefficients
-            motion = Motion(np.append(now, times), self._coefficients)
-            checks.path(motion.sample, check_times(ends))
-        else:
+        joined = now  # when the present reference gives way
+        if times[0] <= now:
             motion = Motion(times, self._coefficients[1:])
-        jump = motion.position_at(now) - present.position_at(now)
+        elif self._times[0] == 0 and start < now + ROUNDING_TIME:
+            # The first point is where the sender saw the robot, and there is no time to move to it.
+            joined, later = start, now + ROUNDING_TIME
+            motion = self._led_in(times, [now, later], [present.at(now), present.at(later)], 3)
+        else:
+            ends = [now, times[0]]
+            motion = self._led_in(times, ends, [present.at(now), self._first_point], self._orders)
+            checks.path(motion.sample, check_times(np.array(ends)))
+        jump = motion.position_at(joined) - present.position_at(joined)
         for joint in np.flatnonzero((np.abs(jump) > MAX_JUMP) & ~robot.swings):
             raise ConfigError(
                 f"The trajectory starts {abs(jump[joint]):.3g} from where joint "
@@ -135,14 +143,22 @@ class Trajectory:
             # Feedback closes a small jump, so it must not count as a step of the trajectory.
             before = present.sample(at)
             before[:, : robot.nq] += jump
-            return np.where((at < now)[:, None], before, motion.sample(at))
+            return np.where((at < joined)[:, None], before, motion.sample(at))
 
-        seams = np.array([now, max(times[0], now)])  # where the way in begins and ends
+        seams = np.array([joined, max(times[0], now)])  # where the way in begins and ends
         checks.corners(sample_joined, seams)
         around_seams = seams[:, None] + np.linspace(-RATE_REACH, RATE_REACH, 13)
         between_seams = np.linspace(seams[0], seams[1], MAX_CHECKS)
         checks.effort_rate(sample_joined, np.append(around_seams, between_seams))
         return motion
+
+    def _led_in(
+        self, times: np.ndarray, ends: list[float], points: list[np.ndarray], orders: int
+    ) -> Motion:
+        """Return the spline at `times`, after a piece through two `points` at the times `ends`."""
+        piece = Motion.through(np.array(ends), np.stack(points), orders)
+        self._coefficients[0], _ = piece.coefficients
+        return Motion(np.append(ends[0], times), self._coefficients)
 
 
 def joint_target(
@@ -183,6 +199,24 @@ def _arrays(waypoints: Waypoints) -> list[np.ndarray]:
     if not (times[0] >= 0 and (np.diff(times) > 0).all() and np.isfinite(times[-1])):
         raise ConfigError("The times must be 0 or more, and strictly increasing.")
     return [times, *arrays.values()]
+
+
+def _without_remnant(times: np.ndarray, *derivatives: np.ndarray) -> list[np.ndarray]:
+    """Join a very short last piece to the one before, if that hardly changes the path.
+
+    Over so short a time, a small error in a velocity would take a huge acceleration to make good.
+    """
+    arrays = [times, *derivatives]
+    if len(times) < 3:
+        return arrays
+    before, last = np.diff(times[-3:])
+    points = np.stack([values[-3:] for values in derivatives], axis=1)
+    if last >= min(REMNANT_TIME, REMNANT_FRACTION * before) or not np.isfinite(points).all():
+        return arrays
+    joined = Motion.through(times[[-3, -1]], points[[0, 2]], len(derivatives))
+    if np.abs(joined.position_at(times[-2]) - points[1, 0]).max() > REMNANT_ERROR:
+        return arrays
+    return [np.delete(values, -2, axis=0) for values in arrays]
 
 
 def _columns(robot: Robot, names: Sequence[str]) -> list[int]:

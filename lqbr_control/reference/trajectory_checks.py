@@ -1,6 +1,7 @@
 """Checks a trajectory against the limits on position, speed, effort and effort rate."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,11 @@ from lqbr_control.models.robot import Robot
 CHECK_STEP = 0.01  # s between two checks of one piece
 MIN_CHECKS = 2  # per piece
 MAX_CHECKS = 64  # per piece
-SPEED_TOLERANCE = 1.01  # times a velocity limit
+# A spline through points that touch a limit passes it a little between them. The robot does not.
+POSITION_OVERSHOOT = 0.002  # rad or m
+SPEED_OVERSHOOT = 1.1  # times a velocity limit, for a moment
+SPEED_TOLERANCE = 1.01  # times a velocity limit, for the mean speed over MEAN_SPEED_TIME
+MEAN_SPEED_TIME = 0.2  # s
 MAX_VELOCITY_STEP = 0.7  # rad/s or m/s at a corner; the robot would overshoot a sharper one
 CORNER_TIME = 1e-5  # s before and after a corner at which its velocities are read
 # Straight pieces and cubics have steps in velocity or acceleration, which the plan rounds off. So
@@ -46,8 +51,15 @@ class TrajectoryChecks:
         robot, limits = self._robot, self._limits
         points = sample(times)
         positions, velocities, _ = np.hsplit(points, 3)
-        limits.check_position(robot, "The trajectory's spline", positions)
+        overshot = replace(
+            limits, lower=limits.lower - POSITION_OVERSHOOT, upper=limits.upper + POSITION_OVERSHOOT
+        )
+        overshot.check_position(robot, "The trajectory's spline", positions)
         speed = np.abs(velocities).max(axis=0)
+        if (speed > SPEED_TOLERANCE * limits.velocity).any():
+            travel = sample(times + MEAN_SPEED_TIME / 2) - sample(times - MEAN_SPEED_TIME / 2)
+            mean_speed = np.abs(travel[:, : robot.nq]).max(axis=0) / MEAN_SPEED_TIME
+            speed = np.where(speed <= SPEED_OVERSHOOT * limits.velocity, mean_speed, speed)
         for joint in np.flatnonzero(~(speed <= SPEED_TOLERANCE * limits.velocity)):
             raise ConfigError(
                 f"The trajectory moves joint {robot.joint_names[joint]!r} at {speed[joint]:.3g}, "
