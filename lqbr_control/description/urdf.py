@@ -31,6 +31,8 @@ class Joint:
     child: str  # the link that it moves
     lower: float
     upper: float
+    soft_lower: float  # of <safety_controller>, or else the same as `lower`
+    soft_upper: float
     velocity_limit: float
     effort_limit: float
     damping: float
@@ -138,6 +140,16 @@ def _axis(joint: ET.Element) -> np.ndarray:
     return axis / np.linalg.norm(axis)
 
 
+def _soft_range(joint: ET.Element, lower: float, upper: float) -> tuple[float, float]:
+    """The part of the range that <safety_controller> allows.
+
+    A missing soft limit is 0. As in ros2_control, soft limits that leave no room count as none.
+    """
+    soft_lower = max(lower, number(joint, "safety_controller", "soft_lower_limit", 0, math.inf))
+    soft_upper = min(upper, number(joint, "safety_controller", "soft_upper_limit", 0, math.inf))
+    return (soft_lower, soft_upper) if soft_lower < soft_upper else (lower, upper)
+
+
 def _joint(element: ET.Element) -> Joint:
     def limit(key: str) -> float:
         # The format's default for one missing bound is 0.
@@ -145,12 +157,16 @@ def _joint(element: ET.Element) -> Joint:
 
     kind = element.attrib["type"]
     mimic = element.find("mimic")
+    stops = (-math.inf, math.inf) if kind == "continuous" else (limit("lower"), limit("upper"))
+    soft_lower, soft_upper = stops if kind == "continuous" else _soft_range(element, *stops)
     return Joint(
         name=element.attrib["name"],
         kind=kind,
         child=link_name(element, "child"),
-        lower=-math.inf if kind == "continuous" else limit("lower"),
-        upper=math.inf if kind == "continuous" else limit("upper"),
+        lower=stops[0],
+        upper=stops[1],
+        soft_lower=soft_lower,
+        soft_upper=soft_upper,
         # Exporters write 0 for an unknown limit, and Gazebo -1 for none.
         velocity_limit=max(limit("velocity"), 0) or math.inf,
         effort_limit=max(limit("effort"), 0) or math.inf,
