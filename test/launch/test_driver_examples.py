@@ -10,24 +10,41 @@ from support.scenarios import configured
 
 from lqbr_control.config.files import load_config
 from lqbr_control.description import transmissions, urdf
+from lqbr_control.drives import DRIVES
+from lqbr_control.messages.command_routes import command_routes
 from lqbr_control.messages.report import Mode
 from lqbr_control.workflows.lockstep import Lockstep
 
 EXAMPLES = Path(__file__).parents[2] / "config/ros2_control"
+WITH_CONTROLLERS = ["fr3", "ur", "ur_position", "so100", "impedance_arm", "gz_control"]
+MANAGER_PRIORITY = 50  # ros2_control's default
 
 
-@pytest.mark.parametrize("name", ["fr3", "ur", "gz_control"])
-def test_the_controllers_drive_our_joints_in_our_order_at_our_rate(name):
+def claims_of(parameters):
+    """The command interfaces of either kind of forward controller, in the order of its array."""
+    joints = parameters.get("joints") or [parameters["joint"]]
+    interfaces = parameters.get("interface_names") or [parameters["interface_name"]]
+    return [f"{joint}/{interface}" for interface in interfaces for joint in joints]
+
+
+@pytest.mark.parametrize("name", WITH_CONTROLLERS)
+def test_the_controllers_take_our_commands_in_our_order_at_our_rate(name):
     config = load_config(EXAMPLES / f"{name}.yaml")
-    theirs = yaml.safe_load((EXAMPLES / f"{name}_controllers.yaml").read_text())
+    path = EXAMPLES / f"{name.removesuffix('_position')}_controllers.yaml"
+    theirs = yaml.safe_load(path.read_text())
     nodes = {node: v["ros__parameters"] for node, v in theirs.get("/**", theirs).items()}
     drive, joints = config.drive, list(config.robot.actuated or config.robot.joints)
-    assert nodes[drive.forward_controller] == {"joints": joints, "interface_name": "effort"}
-    assert drive.command_topic == f"{drive.forward_controller}/commands"
-    assert nodes[drive.controller_manager]["update_rate"] == config.controller.rate
-    for controller in filter(None, (drive.forward_controller, drive.stop_controller)):
-        assert nodes[controller]["joints"] == joints
-        assert "type" in nodes[drive.controller_manager][controller]
+    manager = nodes[drive.controller_manager]
+    for route in command_routes(drive, joints, DRIVES[drive.mode].interfaces):
+        assert claims_of(nodes[route.controller]) == route.claims
+        assert route.topic == f"{route.controller}/commands"
+        is_multi = "MultiInterface" in manager[route.controller]["type"]
+        assert is_multi == (len(route.interfaces) > 1)
+    assert manager["update_rate"] == config.controller.rate
+    assert manager.get("thread_priority", MANAGER_PRIORITY) > config.realtime.priority + 1
+    if drive.stop_controller:
+        assert nodes[drive.stop_controller]["joints"] == joints
+        assert "type" in manager[drive.stop_controller]
 
 
 def test_the_bridge_and_the_gazebo_description_carry_our_topics_and_joints():
@@ -42,13 +59,14 @@ def test_the_bridge_and_the_gazebo_description_carry_our_topics_and_joints():
     assert urdf.parse(urdf.read_file(path, ["bridge:=true"])).findtext(".//joint_name") == joint
 
 
-@pytest.mark.parametrize("name", ["fr3", "ur", "gz_control", "gz_bridge"])
+@pytest.mark.parametrize("name", [*WITH_CONTROLLERS, "gz_bridge"])
 def test_an_example_arms_holds_and_moves_a_simulated_drive(name, third_party_robots):
     descriptions = {"fr3": third_party_robots / "franka_fr3.urdf", "ur": UR5}
+    descriptions |= {"ur_position": UR5, "so100": third_party_robots / "so100.urdf"}
     values = {"robot.urdf": str(descriptions[name])} if name in descriptions else {}
     loop = Lockstep(*configured(str(EXAMPLES / f"{name}.yaml"), values), hardware=True)
     start = loop.plant.position.copy()
-    loop.run(0.05)
+    loop.run(0.1)
     assert loop.controller.arm(loop.plant.time) is None
     loop.run(0.5)
     np.testing.assert_allclose(loop.plant.position, start, atol=0.01)

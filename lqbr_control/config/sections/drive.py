@@ -26,12 +26,12 @@ class DriveSettings:
         choices=("array", "joint_state", "per_joint"),
     )
     command_topic: str = setting(
-        "effort_controller/commands",
+        "{interface}_controller/commands",
         "Commands are published on this topic. With {joint} in it, each joint has its own topic, "
         "and with {interface}, so has each interface that drive.mode sends.",
     )
     forward_controller: str = setting(
-        "effort_controller",
+        "{interface}_controller",
         "If drive.output is array, this ros2_control controller takes the commands. It is named as "
         "in drive.command_topic. Arming checks its joints and interfaces, unless this is empty.",
     )
@@ -54,8 +54,9 @@ class RealtimeSettings:
 
     priority: int = setting(
         40,
-        "The control loop runs under SCHED_FIFO at this priority. Keep it below the driver's, "
-        "which is 50 by default in ros2_control. If 0, it is scheduled normally.",
+        "The control loop runs under SCHED_FIFO at this priority, and the watchdog at up to one "
+        "more. Keep both below the driver's, which is 50 by default in ros2_control. If 0, they "
+        "are scheduled normally.",
         minimum=0,
         maximum=98,
     )

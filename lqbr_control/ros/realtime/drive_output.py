@@ -20,11 +20,10 @@ MESSAGE_TYPES = {"array": Float64MultiArray, "joint_state": JointState, "per_joi
 
 def routes_of(node: LqbrNode) -> list[Route]:
     robot = node.robot
-    interfaces = robot.drive.interfaces if hasattr(robot, "drive") else ("effort",)
-    return command_routes(node.config.drive, robot.actuated_names, interfaces)
+    return command_routes(node.config.drive, robot.actuated_names, robot.drive.interfaces)
 
 
-def command_sender(node: LqbrNode, *_: str) -> Sender:
+def command_sender(node: LqbrNode) -> Sender:
     """Return send(time, command), for a flat command."""
     parts = [(_sender(node, route), route.indices) for route in routes_of(node)]
     if len(parts) == 1:

@@ -93,7 +93,7 @@ class ControllerManager:
     """
 
     def __init__(
-        self, node: LqbrNode, watching: Callable[[], bool], silenced: Callable[[str], bool | None]
+        self, node: LqbrNode, watching: Callable[[], bool], silenced: Callable[[str], bool]
     ) -> None:
         self._node, self._drive, self._silenced = node, node.config.drive, silenced
         self._routes = routes_of(node)
@@ -112,7 +112,7 @@ class ControllerManager:
             manager_services.SwitchController, f"{name}/switch_controller"
         )
         node.on_stop(lambda: node.destroy_client(self._switch))
-        takes_velocity = all(route.interfaces == ["velocity"] for route in self._routes)
+        takes_velocity = node.robot.drive.interfaces == ("velocity",)
         self._send_velocity = command_sender(node) if takes_velocity and self._forward else None
 
         def look(*_: Any) -> None:
