@@ -86,7 +86,7 @@ def test_a_first_point_beside_the_robot_is_joined_whenever_it_starts(case, robot
     np.testing.assert_allclose(motion.position_at(start + 0.5), timed.positions[5], atol=1e-9)
     waiting = motion.sample(np.linspace(0, max(start, 0), 50))
     assert np.abs(waiting[:, robot.nq : 2 * robot.nq]).max() < 0.5
-    with pytest.raises(ConfigError, match="starts 0.1 from"):
+    with pytest.raises(ConfigError, match=r"starts 0\.1 from"):
         splice(case, robot, timed, np.eye(robot.nq)[-1] / 10, min(start, 0.05))
 
 

@@ -50,7 +50,7 @@ def time_optimal(corners, max_velocity, max_acceleration):
         t = (times - knots[piece])[:, None]
         return q[piece] + v[piece] * t + a[piece] * t**2 / 2, v[piece] + a[piece] * t, a[piece]
 
-    times = np.append(np.arange(0, knots[-1], SAMPLING), knots[-1])
+    times = np.append(np.arange(0, knots[-1] - 1e-8, SAMPLING), knots[-1])
     positions, _, accelerations = sample(times)
     _, velocities, _ = sample(np.minimum(times + LEAD, knots[-1]))
     positions[-1], velocities[-1] = corners[-1], 0.0
