@@ -27,7 +27,7 @@ test test-long: setup
 	.venv/bin/python -m pytest -m "$(MARKS)" $(NODES)
 
 test-safety: setup
-	LQBR_OTHER_ARMS=1 OPENBLAS_NUM_THREADS=1 .venv/bin/python -m pytest -n 2 test/safety
+	LQBR_ARMS=others OPENBLAS_NUM_THREADS=1 .venv/bin/python -m pytest -n 2 test/safety
 
 gazebo: setup
 	@test -n "$(CONDA)" || { echo "Gazebo comes from conda-forge: install micromamba."; exit 2; }

@@ -13,7 +13,6 @@ from lqbr_control.kernels.inputs import Inputs
 from lqbr_control.models.tree import Inertia, Tree
 
 MAX_DELAY = 0.1  # s
-TYPICAL_SERVO_LAG = 0.02  # s
 MAX_SERVO_LAG = 0.2  # s
 WEIGHTLESS = 1e-9  # kg: a lighter payload has no centre
 
@@ -33,9 +32,10 @@ class Corrections:
     link_mass: tuple[float, ...] = (1.0,)  # for each of `links`, a factor on the URDF's inertia
     actuator_gain: tuple[float, ...] = (1.0,)  # effort delivered over effort commanded
     delay: float = 0.0  # s
-    # A servo's gain is kept as its inverse, which enters its equation linearly. Zero is rigid.
+    # A servo's gain is kept as its inverse, which enters its equation linearly. What is not stated
+    # is zero, since making up for too little of either asks the least of the motors.
     servo_compliance: tuple[float, ...] = (0.0,)  # rad/(N m)
-    servo_lag: tuple[float, ...] = (TYPICAL_SERVO_LAG,)  # s
+    servo_lag: tuple[float, ...] = (0.0,)  # s
 
     def applied_to(self, tree: Tree, description: str, parameters: Inputs) -> Tree:
         """Add the masses to `parameters`, and return the tree that depends on them.

@@ -13,6 +13,8 @@ DEFAULT_EFFORT_RATE = 450.0  # N m/s
 # A strong joint's default rate is a multiple of its effort limit instead.
 RELATIVE_EFFORT_RATE = 5.0  # 1/s
 RELATIVE_EFFORT_RATE_UNGUARDED = 100.0  # 1/s
+# A swing takes all the effort that it may, and a servo with none to spare could never catch up.
+SERVO_SWING_EFFORT = 0.7  # of the effort limit
 LIMIT_SLACK = 0.005  # rad or m that a joint outside a limit may move further out
 ROUNDING = 1e-9  # rad or m
 
@@ -35,7 +37,9 @@ class Limits:
         def stated(key: str, default: float, names: list[str] = robot.joint_names) -> np.ndarray:
             return per_joint(f"limits.{key}", getattr(settings, key) or default, names)
 
-        effort = np.minimum(robot.effort_limit, stated("effort", np.inf, robot.actuated_names))
+        usable = np.where(robot.has_servo & robot.unguarded[robot.actuated], SERVO_SWING_EFFORT, 1)
+        stated_effort = stated("effort", np.inf, robot.actuated_names)
+        effort = np.minimum(usable * robot.effort_limit, stated_effort)
         if settings.effort_rate:
             rate = per_joint("limits.effort_rate", settings.effort_rate, robot.actuated_names)
         else:

@@ -7,13 +7,13 @@ import numpy as np
 
 from lqbr_control.drives import Drive
 from lqbr_control.errors import ModelError
-from lqbr_control.models.corrections import MAX_DELAY, MAX_SERVO_LAG, TYPICAL_SERVO_LAG, Corrections
+from lqbr_control.models.corrections import MAX_DELAY, MAX_SERVO_LAG, Corrections
 from lqbr_control.models.robot import FRICTION_VELOCITY, GRAVITY, Robot, per_joint
 from lqbr_control.setting import Names, Numbers, live, setting
 
 FACTOR: dict[str, Any] = {"minimum": 0.01, "maximum": 100.0}  # the bounds of any scale factor
 SERVO_GAIN: dict[str, Any] = {"unit": "N m/rad", "minimum": 1e-3, "maximum": 1e12}
-SERVO_LAG: dict[str, Any] = {"unit": "s", "minimum": 0, "maximum": MAX_SERVO_LAG}
+SERVO_LAG: dict[str, Any] = {"unit": "s", "minimum": 1e-6, "maximum": MAX_SERVO_LAG}
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ class RobotSettings:
     servo_lag: Numbers = setting(
         (),
         "A joint follows a position or velocity drive's command with this time constant. The "
-        "controller starts from this value, or from 20 ms if empty, and learns the true one.",
+        "controller starts from this value, or from 0 if empty, and learns the true one.",
         **SERVO_LAG,
     )
 
@@ -173,9 +173,7 @@ class RobotSettings:
         if len(set(self.links)) < len(self.links):
             raise ModelError("robot.links names a link twice: list each once.")
         gain = per_joint("robot.servo_gain", self.servo_gain or np.inf, robot.actuated_names)
-        lag = per_joint(
-            "robot.servo_lag", self.servo_lag or TYPICAL_SERVO_LAG, robot.actuated_names
-        )
+        lag = per_joint("robot.servo_lag", self.servo_lag or 0.0, robot.actuated_names)
         return Corrections(
             payload_frame=self.payload_frame and robot.checked_frame(self.payload_frame),
             payload_mass=self.payload_mass,
@@ -226,7 +224,9 @@ class UncertainSettings:
     actuator_gain: Numbers = setting((), _range("actuator_gain", "driven joint"), **FACTOR)
     delay: Numbers = setting((), _range("delay"), "s", minimum=0, maximum=MAX_DELAY)
     servo_gain: Numbers = setting((), _range("servo_gain", "driven joint", LEARNED), **SERVO_GAIN)
-    servo_lag: Numbers = setting((), _range("servo_lag", "driven joint", LEARNED), **SERVO_LAG)
+    servo_lag: Numbers = setting(
+        (), _range("servo_lag", "driven joint", LEARNED), **SERVO_LAG | {"minimum": 0}
+    )
 
 
 @dataclass(frozen=True)

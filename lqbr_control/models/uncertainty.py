@@ -139,8 +139,8 @@ class Uncertainty:
                 continue
             name = f"{key} {label}".strip()
             is_gain = key == "servo_gain"
-            if is_gain and self.nominal[index] == 0:  # not stated, and so as stiff as it can be
-                self.nominal[index] = 1 / upper
+            if key.startswith("servo") and self.nominal[index] == 0:  # It is not stated.
+                self.nominal[index] = 1 / upper if is_gain else lower
             nominal = servo_gain_of(self.nominal[index]) if is_gain else self.nominal[index]
             if not (lower <= nominal <= upper or np.isclose(nominal, [lower, upper], atol=0).any()):
                 raise ConfigError(

@@ -153,26 +153,23 @@ class SimulatedPlant:
         is_reversed = self._drive_fault == "reversed"
         if self._servo:
             return self._servo.effort(command, (q, v), gravity, is_reversed & self._faulty_motors)
-        effort = self._torque_drive_effort(command, q, v)
-        return (np.where(self._faulty_motors, -effort, effort) if is_reversed else effort) + gravity
-
-    def _torque_drive_effort(self, command: np.ndarray, q: np.ndarray, v: np.ndarray) -> np.ndarray:
         drive, driven = self.robot.drive, self.robot.actuated
         assert isinstance(drive, TorqueDrive)
-        return drive.effort(command, q[driven], v[driven])
+        effort = drive.effort(command, q[driven], v[driven])
+        return (np.where(self._faulty_motors, -effort, effort) if is_reversed else effort) + gravity
 
     def _reason_to_trip(self, command: np.ndarray) -> str:
-        """A drive trips on a command that changes the effort too fast, or is not a number."""
+        """A drive trips on a command whose effort changes too fast, or that is not a number."""
         if self._servo:
             return "" if np.isfinite(command).all() else f"the drive tripped on {command}"
-        q, v = self.position, self.velocity
+        nu = self.robot.nu
         if self._sent:
-            before = self._torque_drive_effort(self._sent[0], q, v)
+            before = self._sent[0][:nu]
         elif self._adds_gravity:
-            before = np.zeros(self.robot.nu)
+            before = np.zeros(nu)
         else:  # Such a drive needs the whole weight at once, as its brakes come off.
             return ""
-        after = self._torque_drive_effort(command, q, v)
+        after = command[:nu]
         max_change = self._settings.trip_rate * self.period or math.inf
         if np.abs(after - before).max() <= max_change:
             return ""

@@ -16,8 +16,9 @@ from lqbr_control.drives import ServoDrive
 from lqbr_control.models.robot import Robot
 
 # A gain that is not stated is that of a stiff industrial servo, which gives its motor's whole
-# capacity at this deflection.
+# capacity at this deflection. If the lag is short, it is higher, for a damping ratio of a half.
 TYPICAL_DEFLECTION = 0.02  # rad or m
+TYPICAL_LAG = 0.02  # s
 WINDUP_LIMIT = 1.5  # effort limits, at which a velocity drive's integrator stops
 
 
@@ -33,8 +34,11 @@ class SimulatedServo:
 
     def set_parameters(self, model: np.ndarray, true: Any) -> None:
         """Take on a vector of the dynamics' parameters, of which `true` has named views."""
-        typical = TYPICAL_DEFLECTION / self._robot.capacity
-        self._model, self._lag = model, true.servo_lag
+        robot, self._model = self._robot, model
+        self._lag = np.where(true.servo_lag > 0, true.servo_lag, TYPICAL_LAG)
+        inertia = np.diag(robot.mass_matrix(robot.home, model))[robot.actuated]
+        well_damped = (self._lag + self._step) ** 2 / inertia
+        typical = np.minimum(TYPICAL_DEFLECTION / robot.capacity, well_damped)
         self._gain = 1 / np.where(true.servo_compliance > 0, true.servo_compliance, typical)
 
     def effort(
@@ -57,8 +61,8 @@ class SimulatedServo:
         # Its own loop is stable, so a reversed joint is one whose commands count the wrong way.
         aim = np.where(reversed_motors, 2 * self._origin - self._setpoint, self._setpoint)
         if self._drive.integrates:
-            reach = WINDUP_LIMIT * limit / gain + self._lag * np.abs(v)
-            excess = aim - np.clip(aim, q - reach, q + reach)
+            stretch, reach = aim - q - (self._lag + h) * v, WINDUP_LIMIT * limit / gain
+            excess = stretch - np.clip(stretch, -reach, reach)
             self._setpoint = self._setpoint - np.where(reversed_motors, -excess, excess)
 
         mobility = np.linalg.inv(robot.mass_matrix(state[0], self._model))[np.ix_(driven, driven)]

@@ -8,6 +8,7 @@ from its setpoint. Every vector is (nu,).
 from typing import NamedTuple
 
 import casadi as ca
+import numpy as np
 
 from lqbr_control.kernels.recurrence import Recurrence
 from lqbr_control.kernels.signals import clip, limited, low_pass
@@ -18,10 +19,16 @@ from lqbr_control.tracking.servo_observer import ServoEstimate
 TIMING_ERROR = 0.004  # s by which a command or a reading may come late
 EFFORT_ERROR = 0.5  # of the effort that accelerates the model, since rotors are often guessed
 SIGNIFICANCE = 2.0  # standard deviations of the lag and of the compliance
-# On arming, a soft servo sags under a weight that it was not told of, by up to this fraction of its
-# motor's capacity. The integral action then takes that up, and the allowance fades.
-SAGGING_FRACTION = 0.6
-SAGGING_BANDWIDTH = 3.0  # rad/s
+# From this speed on, a wrong model's effort may change by this fraction of the motor's capacity.
+FULL_SPEED = 1.0  # rad/s
+MOVING_ERROR = 0.3
+RINGING_BANDWIDTH = 3.0  # rad/s at which the errors that a motion has caused die away
+SWINGING_FACTOR = 3.0  # on the bounds of a joint that takes part in a swing, whose errors are large
+# On arming, a soft servo sags under the robot's weight, and overshoots. The integral action takes
+# that up within about this time, and meanwhile does not count as outside.
+SAGGING_OVERSHOOT = 2.0
+SAGGING_TIME = 0.4  # s
+SAGGING_BANDWIDTH = 30.0  # rad/s
 # The model's error changes with the pose, so what the integral action has added counts as outside
 # only until the joint has moved on by about this much.
 FORGETTING_TRAVEL = 0.1  # rad or m
@@ -42,9 +49,16 @@ class ServoBounds(NamedTuple):
 
     lower: ca.SX
     upper: ca.SX
+    unloaded: ca.SX  # the size of both, without any payload's part
     at_rest: ca.SX  # the part for noise, backlash and friction
     dynamic: ca.SX  # the part for what the servo's model lacks in motion
     compliance: ca.SX  # rad/(N m): the highest that is still likely
+
+
+def sagging_allowance(kernel: Recurrence, watched: ca.SX, dt: ca.SX) -> ca.SX:
+    """A factor that fades from 1 to 0 once a joint is `watched`."""
+    watched_for = watched * (kernel.state("watched_for", watched.numel()) + dt)
+    return ca.exp(-((kernel.advance("watched_for", watched_for) / SAGGING_TIME) ** 2))
 
 
 def servo_bounds(
@@ -52,40 +66,84 @@ def servo_bounds(
     robot: Robot,
     servo: tuple[ServoEstimate, ServoEstimate],
     motion: ServoMotion,
-    unit_weight: ca.SX,
+    weights: tuple[ca.SX, ca.SX],
     sagging: ca.SX,
+    dt: ca.SX,
 ) -> ServoBounds:
-    """`servo` is the mean and the deviation. `sagging` fades from 1 to 0 after arming."""
+    """`servo` is the mean and the deviation. `weights` are the efforts that hold up the robot, less
+    any that the drive adds, and 1 kg at its tool.
+    """
+    weight, unit_weight = weights
     (mean, deviation), capacity = servo, ca.DM(robot.capacity)
-    compliance = mean.compliance + deviation.compliance
+    payload = kernel.input("heaviest_payload") * unit_weight
+    payload = limited(payload, UNKNOWN_PAYLOAD_FRACTION * capacity)
+    max_weight = ca.fabs(weight) + ca.fabs(payload)
+    friction = FRICTION_FRACTION * capacity + robot.friction[robot.actuated]
+
+    # Until a joint has moved, only its sag on arming and the other joints show that it is soft.
+    max_compliance = kernel.inputs["servo_highest"][:, -1]
+    by_sag = ca.fabs(kernel.states["carried_offset"]) / (max_weight + friction)
+    shown = ca.fmax(mean.compliance, ca.fmin(by_sag, max_compliance))
+    like_others = ca.fmin(ca.mmax(shown * capacity) / capacity, max_compliance)
+    likely = ca.fmax(
+        shown, ca.fmin(like_others, mean.compliance + SIGNIFICANCE * deviation.compliance)
+    )
+    compliance = ca.fmax(likely, mean.compliance + deviation.compliance)
     at_rest = kernel.input("following_tolerance", robot.nu)
-    at_rest += 2 * FRICTION_FRACTION * capacity * compliance  # friction goes from end to end
+    at_rest += 2 * friction * compliance  # Friction may go from one end of its band to the other.
 
     # A delay that passes for lag, and a servo of higher order, err in step with the acceleration.
-    total_lag = mean.lag + robot.dynamics.parameters["loop_delay"]
+    total_lag = mean.lag + deviation.lag + robot.dynamics.parameters["loop_delay"]
     dynamic = (TIMING_ERROR + motion.lateness) * ca.fabs(motion.model_velocity)
     dynamic += total_lag**2 / 2 * ca.fabs(motion.model_acceleration)
-    dynamic += EFFORT_ERROR * mean.compliance * ca.fabs(motion.inertial_effort)
+    dynamic += EFFORT_ERROR * likely * ca.fabs(motion.inertial_effort)
+    moving = ca.fmin(ca.mmax(ca.fabs(motion.model_velocity)) / FULL_SPEED, 1)
+    dynamic += moving * MOVING_ERROR * likely * capacity
+    lingering = low_pass(kernel.state("dynamic_bound", robot.nu), 0, RINGING_BANDWIDTH, dt)
+    dynamic = kernel.advance("dynamic_bound", ca.fmax(dynamic, lingering))
     unlearned = deviation.lag * ca.fabs(motion.velocity)
     unlearned += deviation.compliance * ca.fabs(motion.inertial_effort)
-    max_compliance = kernel.inputs["servo_highest"][:, -1]
-    sag = sagging * SAGGING_FRACTION * capacity * max_compliance
-    symmetric = at_rest + dynamic + SIGNIFICANCE * unlearned + sag
+    symmetric = at_rest + dynamic + SIGNIFICANCE * unlearned
+    symmetric *= ca.DM(np.where(robot.unguarded[robot.actuated], SWINGING_FACTOR, 1.0))
+    symmetric += sagging * SAGGING_OVERSHOOT * max_compliance * max_weight
 
     # A payload may be picked up, and what has been carried may be put down.
-    payload_effort = kernel.input("heaviest_payload") * unit_weight
-    picked_up = -compliance * limited(payload_effort, UNKNOWN_PAYLOAD_FRACTION * capacity)
+    picked_up = likely * payload
     put_down = -clip(kernel.states["carried_offset"], ca.fmin(picked_up, 0), ca.fmax(picked_up, 0))
     return ServoBounds(
         lower=ca.fmin(picked_up, put_down) - symmetric,
         upper=ca.fmax(picked_up, put_down) + symmetric,
+        unloaded=symmetric,
         at_rest=at_rest,
         dynamic=dynamic,
         compliance=compliance,
     )
 
 
-def fade(windup: ca.SX, motion: ServoMotion, sagging: ca.SX, dt: ca.SX) -> ca.SX:
+def contact_ratio(
+    kernel: Recurrence, error: ca.SX, position: ca.SX, bounds: ServoBounds, watched: ca.SX
+) -> ca.SX:
+    """The stronger of two signs of contact, each divided by its limit.
+
+    One is an error beyond the bounds. The other is an error that grows while the joint stands
+    still, which no payload explains, since a payload moves the joint.
+    """
+    nu = error.numel()
+    stuck_position = kernel.state("stuck_position", nu)
+    is_stuck = watched * (ca.fabs(position - stuck_position) < bounds.at_rest / 2)
+    kernel.advance("stuck_position", ca.if_else(is_stuck, stuck_position, position))
+    stuck_error = ca.if_else(is_stuck, kernel.state("stuck_error", nu), error)
+    growth = ca.fmin(ca.fabs(error), ca.fabs(error - kernel.advance("stuck_error", stuck_error)))
+    beyond = ca.fmax(error / bounds.upper, error / bounds.lower)
+    return ca.fmax(beyond, growth / bounds.unloaded)
+
+
+def fade(
+    windup: ca.SX, motion: ServoMotion, bounds: ServoBounds, sagging: ca.SX, dt: ca.SX
+) -> ca.SX:
     """What is left of the integral action that counts as outside, after this tick."""
     speed = ca.fmin(ca.fabs(motion.velocity), ca.fabs(motion.model_velocity))
-    return low_pass(windup, 0, speed / FORGETTING_TRAVEL + 10 * SAGGING_BANDWIDTH * sagging, dt)
+    ringing = RINGING_BANDWIDTH * bounds.dynamic / (bounds.dynamic + bounds.at_rest)
+    return low_pass(
+        windup, 0, speed / FORGETTING_TRAVEL + ringing + SAGGING_BANDWIDTH * sagging, dt
+    )

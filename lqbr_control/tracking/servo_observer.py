@@ -17,7 +17,7 @@ import numpy as np
 
 from lqbr_control.config.config import Config
 from lqbr_control.kernels.recurrence import Recurrence
-from lqbr_control.kernels.signals import clip
+from lqbr_control.kernels.signals import clip, limited
 from lqbr_control.models.robot import Robot
 from lqbr_control.models.settings import UncertainSettings
 from lqbr_control.models.uncertainty import Uncertainty, with_servo_ranges
@@ -27,7 +27,9 @@ STATES = 4
 
 INTEGRAL_BANDWIDTH = 5.0  # rad/s, unless the servo is too slow for that
 MAX_LAG_PHASE = 0.4  # rad of phase that the lag and the delay may cost at that bandwidth
-CORRELATION_TIME = 0.03  # s over which the model's errors are alike, and so count once
+DRIFT_RATIO = 0.1  # the drift's bandwidth over the offset's
+MAX_DRIFT = 0.2  # rad/s
+CORRELATION_TIME = 0.1  # s over which the model's errors are alike, and so count once
 # The lag and the compliance change with the pose, by this fraction of their ranges per root second.
 PARAMETER_WALK = 0.01
 DEVIATIONS_PER_RANGE = 3.0
@@ -43,9 +45,8 @@ class ServoEstimate(NamedTuple):
 
 
 class ServoSignals(NamedTuple):
-    """One tick's measurement. The first three have passed the same low-pass filter."""
+    """What one tick's deflection is to be explained by. The first two are low-passed like it."""
 
-    deflection: ca.SX  # setpoint - q, less what the known delay explains
     velocity: ca.SX
     effort: ca.SX  # u - u0
     deviation: ca.SX  # rad: of the model's error in the deflection
@@ -88,8 +89,8 @@ class ServoObserver:
         for j, P in enumerate(self._covariances):
             learns_servo = signals.learns_servo[j] * signals.is_moving[j]
             learns = ca.vertcat(*[signals.learns_offset[j]] * 2, *[learns_servo] * 2)
-            # These strengths give the offset this bandwidth, and the drift a double pole at half.
-            rates = ca.vertcat(bandwidth[j], self._drifts * bandwidth[j] ** 2 / 4)
+            # These strengths give the offset this bandwidth, and the drift its fraction of that.
+            rates = ca.vertcat(bandwidth[j], self._drifts * bandwidth[j] ** 2 * DRIFT_RATIO)
             walk = PARAMETER_WALK**2 * dt * (self._highest - self._lowest)[j, :].T ** 2
             Q = ca.diag(learns * ca.vertcat(noise[j] * (rates * dt) ** 2, walk))
             F = ca.SX.eye(STATES)
@@ -104,6 +105,7 @@ class ServoObserver:
             self._covariances[j] = ca.tril2symm(ca.tril(P))
             means.append(ca.horzcat(*(field[j] for field in self.prior)) + gain.T * innovation[j])
         mean = ca.vertcat(*means)
+        mean[:, DRIFT] = limited(mean[:, DRIFT], MAX_DRIFT)
         # A range's end must not shift the deflection that was just fitted.
         free = mean[:, LAG:]
         mean[:, LAG:] = clip(free, self._lowest, self._highest)

@@ -13,7 +13,7 @@ can make the loop unstable. Passive joints are fed back as measured.
 import casadi as ca
 
 from lqbr_control.drives import ServoDrive
-from lqbr_control.kernels.signals import all_finite, clip, low_pass
+from lqbr_control.kernels.signals import all_finite, clip, limited, low_pass
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies.policy import Structure
 from lqbr_control.tracking import dead_reckoning, guards, servo_monitor, trial
@@ -21,13 +21,13 @@ from lqbr_control.tracking.control_path import ControlPath, LawChecks, Source
 from lqbr_control.tracking.load import configured_weight
 from lqbr_control.tracking.model_error import unit_weights
 from lqbr_control.tracking.monitor_filters import MonitorFilters
-from lqbr_control.tracking.servo_observer import ServoEstimate, ServoObserver, ServoSignals
+from lqbr_control.tracking.servo_observer import ServoObserver, ServoSignals
 from lqbr_control.tracking.stillness import watch_stillness
 
 GIVING_WAY_BANDWIDTH = 20.0  # rad/s at which a trial lets the following error go
+MAX_GIVING_WAY_SPEED = 0.3  # rad/s
 MOVING_SPEED = 0.01  # rad/s
 LATENESS_BANDWIDTH = 10.0  # rad/s at which a gap in the joint states is forgotten
-SETTLED = 0.05  # of `sagging`, below which the hold's integral action may rest
 
 
 class ServoPath(ControlPath):
@@ -46,8 +46,9 @@ class ServoPath(ControlPath):
         planned = self._policy(structure)
         effort, acceleration = self._move_model(planned)
         self._observe(effort, acceleration, tool_frame)
-        shift = self._give_way()
-        command = self._command(effort, acceleration)
+        shift = self._learn()
+        self._give_way()
+        command = self._command(effort, acceleration, shift)
         q, v = self._dynamics.q, self._dynamics.v
         next_state = ca.vertcat(q + self._dynamics.selection @ shift, v)
         dead_reckoning.reckon_ahead(self.kernel, next_state, acceleration)
@@ -142,82 +143,85 @@ class ServoPath(ControlPath):
         self._windup = watched * kernel.state("windup", nu)
         self._following_error = self._innovation + self._windup
 
-        sagging = low_pass(kernel.state("sagging", nu), 0, servo_monitor.SAGGING_BANDWIDTH, dt)
-        self._sagging = kernel.advance("sagging", ca.if_else(watched, sagging, 1))
+        self._sagging = servo_monitor.sagging_allowance(kernel, watched, dt)
         kernel.state("carried_offset", nu)
         unit_weight, self._max_unit_weight = (
             weights[self._driven] for weights in unit_weights(robot, tool_frame)
         )
+        weights = configured_weight(robot) - self._drive_gravity, -unit_weight
         self._bounds = bounds = servo_monitor.servo_bounds(
-            kernel, robot, (prior, observer.deviation), motion, unit_weight, self._sagging
+            kernel, robot, (prior, observer.deviation), motion, weights, self._sagging, dt
         )
         error = self._following_error
         self._outside = error - clip(error, bounds.lower, bounds.upper)
-        kernel.output("contact_ratio", ca.fmax(error / bounds.upper, error / bounds.lower))
+        ratio = servo_monitor.contact_ratio(kernel, error, position, bounds, watched)
+        kernel.output("contact_ratio", ratio)
 
-    def _give_way(self) -> ca.SX:
-        """Learn the servo, or in a trial, let the following error go. Return the model's shift."""
+    def _learn(self) -> ca.SX:
+        """Update the servo's model, and return how far that moves the robot's model: shape (nu,).
+
+        The setpoint stays as it is. The policy then sees where the joint really is, and brings it
+        back within the limits.
+        """
+        kernel, observer, prior = self.kernel, self._observer, self._observer.prior
+        signals = ServoSignals(
+            velocity=self._motion.velocity,
+            effort=self._filtered_effort,
+            deviation=(kernel.inputs["following_tolerance"] + self._bounds.dynamic) / 2,
+            is_moving=ca.fabs(self._motion.model_velocity) > MOVING_SPEED,
+            learns_offset=self._watched,
+            learns_servo=self._watched * (self._source < Source.HOLD),
+        )
+        self._servo = servo = observer.update(self._innovation, signals)
+        offset_change = servo.offset - prior.offset
+        lag_change, compliance_change = servo.lag - prior.lag, servo.compliance - prior.compliance
+        self._windup += offset_change + compliance_change * self._filtered_effort
+        _, v = self._driven_state
+        change = self._drive.deflection(v, self._added_effort, lag_change, compliance_change)
+        return -offset_change - change
+
+    def _give_way(self) -> None:
+        """In a trial, draw the setpoint toward the joint, so that a contact's force fades."""
         kernel, robot, dt, driven = self.kernel, self._robot, self._dt, self._driven
-        watched, bounds, prior = self._watched, self._bounds, self._observer.prior
-        holding = watched * (self._source == Source.HOLD)
+        error, bounds, servo = self._following_error, self._bounds, self._servo
+        holding = self._watched * (self._source == Source.HOLD)
         continuing = holding * kernel.state("holding", robot.nu)
         kernel.advance("holding", holding)
         signals = trial.TrialSignals(
             position=self._reading[driven],
             slip=watch_stillness(kernel, robot, self._reading, dt)[driven],
-            force=-self._following_error,
+            force=-error,
             min_change=bounds.at_rest / 2,
-            is_outside=self._outside != 0,
+            is_outside=kernel.outputs["contact_ratio"] > 1,
             max_unit_weight=self._max_unit_weight,
             continuing=continuing,
         )
-        is_settling = self._sagging > SETTLED
         in_trial = trial.in_trial(kernel, robot, signals, dt) * holding
-        in_trial *= ca.fmax(1 - is_settling, kernel.next_states["trial_was_outside"])
-        gives = in_trial * (ca.fabs(self._following_error) > bounds.at_rest / 4)
+        gives = in_trial * (ca.fabs(error) > bounds.at_rest / 4)
         kernel.output("trial_pending", ca.mmax(gives + (1 - kernel.next_states["braked"])))
+        given = gives * dt * limited(GIVING_WAY_BANDWIDTH * error, MAX_GIVING_WAY_SPEED)
 
-        # A position drive holds by itself. A velocity drive may creep, and needs the feedback.
-        rests = holding * (1 - is_settling) * (not self._drive.integrates)
-        servo_signals = ServoSignals(
-            deflection=self._deflection,
-            velocity=self._motion.velocity,
-            effort=self._filtered_effort,
-            deviation=kernel.inputs["following_tolerance"] / 2 + bounds.dynamic / 2,
-            is_moving=ca.fabs(self._motion.model_velocity) > MOVING_SPEED,
-            learns_offset=watched * (1 - in_trial) * (1 - rests),
-            learns_servo=watched * (self._source < Source.HOLD),
-        )
-        learned = self._observer.update(self._innovation, servo_signals)
-
-        fraction = gives * low_pass(0, 1, GIVING_WAY_BANDWIDTH, dt)
-        by_compliance = (learned.compliance - prior.compliance) * self._filtered_effort
-        windup = (1 - fraction) * self._windup + learned.offset - prior.offset + by_compliance
-        windup = kernel.advance(
-            "windup", servo_monitor.fade(windup, self._motion, self._sagging, dt)
-        )
+        windup = servo_monitor.fade(self._windup - given, self._motion, bounds, self._sagging, dt)
+        kernel.advance("windup", windup)
         # On a restart, the offset is whatever leaves the setpoint as it stands.
         q, v = self._driven_state
-        first_offset = self._setpoint - q - learned.lag * v
-        offset = ca.if_else(self._restarts, first_offset, learned.offset - fraction * self._windup)
-        kernel.advance(
-            "first_offset", ca.if_else(self._restarts, offset, kernel.states["first_offset"])
-        )
-        kernel.advance("carried_offset", offset - windup - kernel.next_states["first_offset"])
-        self._servo: ServoEstimate = learned._replace(
-            offset=offset, drift=watched * (1 - in_trial) * learned.drift
-        )
-        self._observer.advance(self._servo, self._restarts)
-        return -fraction * self._innovation
+        restarts = self._restarts
+        offset = ca.if_else(restarts, self._setpoint - q - servo.lag * v, servo.offset - given)
+        first_offset = ca.if_else(restarts, offset, kernel.states["first_offset"])
+        kernel.advance("first_offset", first_offset)
+        kernel.advance("carried_offset", offset - windup - first_offset)
+        drift = self._watched * (1 - gives) * servo.drift
+        self._servo = servo._replace(offset=offset, drift=drift)
+        self._observer.advance(self._servo, restarts)
 
-    def _command(self, effort: ca.SX, acceleration: ca.SX) -> ca.SX:
+    def _command(self, effort: ca.SX, acceleration: ca.SX, shift: ca.SX) -> ca.SX:
         """The command that takes the setpoint along, within the limits on position and speed."""
         drive, driven, servo = self._drive, self._driven, self._servo
         q, v = self._driven_state
         deflection = drive.deflection(v, self._added_effort, servo.lag, servo.compliance)
         target_rate = v + servo.lag * acceleration[driven] + servo.drift
         command = drive.command(
-            self._setpoint, q + deflection + servo.offset, target_rate, self._period
+            self._setpoint, q + shift + deflection + servo.offset, target_rate, self._period
         )
         # The limits are on the joint, whose setpoint lies beyond it by as much as the servo sags.
         sag = servo.offset + servo.compliance * self._added_effort

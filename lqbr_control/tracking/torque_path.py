@@ -104,9 +104,14 @@ class TorquePath(ControlPath):
     def _limiter(self, target: ca.SX) -> ca.SX:
         """|u| <= limit, and |u - previous u| <= rate * interval."""
         drive, state, interval = self._drive, self._driven_state, self._command_interval
+        wanted = drive.effort(target, *state)
+        # An impedance drive's own loop has moved the effort since the last command. Taking that
+        # back must not use up the rate, or a fast joint would be left behind.
+        as_sent, *_ = drive.split(self._last_command)
+        by_now = drive.effort(self._last_command, *state)
         effort = guards.limited_effort(
-            previous=drive.effort(self._last_command, *state),
-            target=drive.effort(target, *state),
+            previous=clip(wanted, ca.fmin(as_sent, by_now), ca.fmax(as_sent, by_now)),
+            target=wanted,
             max_effort=self._effort_limit,
             max_change=self._effort_rate * interval,
         )

@@ -1,17 +1,21 @@
 import os
 
 import pytest
-from support.arms import ARMS
+from support.arms import ARMS, arm_named
 
-# Each arm has kernels of its own to compile, so the others run only under `make test-safety`.
-NAMES = [name for name in ARMS if (name == "bundled") != ("LQBR_OTHER_ARMS" in os.environ)]
+from lqbr_control.drives import DRIVES
+
+# Each arm and drive has kernels of its own to compile, so all but the first run only under
+# `make test-safety`. LQBR_ARMS can also name any, as in LQBR_ARMS=ur5-position,z1-velocity.
+OTHERS = [*list(ARMS)[1:], *(f"bundled-{mode}" for mode in DRIVES if mode != "effort")]
+CHOSEN = os.environ.get("LQBR_ARMS", "bundled")
 
 
-@pytest.fixture(params=NAMES, scope="session")
+@pytest.fixture(params=OTHERS if CHOSEN == "others" else CHOSEN.split(","), scope="session")
 def arm_name(request):
     return request.param
 
 
 @pytest.fixture
 def arm(arm_name):
-    return ARMS[arm_name]
+    return arm_named(arm_name)

@@ -1,6 +1,6 @@
 """Random arms, poses, wrong models, mishaps and commands, judged by what the robot does.
 
-`python test/safety/mishaps.py COUNT [FIRST_SEED]` runs many, and prints a summary.
+`python test/safety/mishaps.py COUNT [FIRST_SEED [DRIVE]]` runs many, and prints a summary.
 """
 
 import collections
@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from support.arms import ARMS, Trace, World, control_loop, true_robot
+from support.arms import ARMS, Trace, World, arm_named, control_loop, true_robot
 
 from lqbr_control import LqbrError
 
@@ -28,10 +28,10 @@ COMMAND_TIME, CALM_TIME = 2.0, 3.0  # s with commands, and then without
 @functools.cache
 def prototype(name, adds_gravity, rotors_stated):
     """Each case runs in a fork, and so gets it as new."""
-    true_robot(ARMS[name])
+    true_robot(arm_named(name))
     settings = {"robot.adds_gravity": adds_gravity}
     return control_loop(
-        ARMS[name], settings | ({} if rotors_stated else {"robot.rotor_inertia": None})
+        arm_named(name), settings | ({} if rotors_stated else {"robot.rotor_inertia": None})
     )
 
 
@@ -44,7 +44,7 @@ class Case:
     def __init__(self, seed, names):
         self.random = random = np.random.default_rng([seed, 1])
         self.name, adds_gravity, _ = chosen = controller_for(seed, names)
-        self.arm, self.loop = ARMS[self.name], prototype(*chosen)
+        self.arm, self.loop = arm_named(self.name), prototype(*chosen)
         self.robot = robot = true_robot(self.arm)[1]
         self.mishap, self.speed = str(random.choice(MISHAPS)), random.uniform(0.1, 0.6)
         self.start = self._inside(self.arm.pose + random.uniform(-0.4, 0.4, robot.nq))
@@ -195,14 +195,13 @@ def broken(figures):
 
 if __name__ == "__main__":
     count, first = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0
+    names = ["-".join([name, *sys.argv[3:]]) for name in ARMS]
     worst, runs, failures = (
         collections.defaultdict(dict),
         collections.Counter(),
         collections.Counter(),
     )
-    for mishap, figures, story in run_cases(
-        range(first, first + count), list(ARMS), os.cpu_count()
-    ):
+    for mishap, figures, story in run_cases(range(first, first + count), names, os.cpu_count()):
         runs[mishap] += 1
         for key, (value, _) in figures.items():
             worst[mishap][key] = round(max(float(value), worst[mishap].get(key, 0.0)), 3)

@@ -7,7 +7,7 @@ import contextlib
 
 import numpy as np
 import pytest
-from support.arms import ARMS, World, control_loop, starter
+from support.arms import ARMS, World, control_loop, starter, true_robot
 
 from lqbr_control import LqbrError
 from lqbr_control.cli.main import main
@@ -23,6 +23,10 @@ def unit(world, joint):
 
 def name_of(arm, joint):
     return starter(arm).robot.joints[joint]
+
+
+def reversal_fault(world, joint):
+    return f"{joint!r} moves {'away from' if world.robot.has_servo else 'against'} its command"
 
 
 @pytest.mark.parametrize(("joint", "way"), [(0, 1), (1, -1)], ids=["level", "lifting"])
@@ -82,9 +86,12 @@ def test_brakes_that_stay_on_are_noticed_and_their_release_moves_nothing(arm):
 def test_a_wrong_adds_gravity_is_caught_named_and_outlasted(arm, truth):
     world = World(arm, {"robot.adds_gravity": not truth}, adds_gravity=truth)
     assert world.start(1.0).travel < 0.15
-    assert f"set robot.adds_gravity {str(truth).lower()}" in world.faults
-    with pytest.raises(LqbrError, match="adds_gravity"):
-        world.loop.arm()
+    if world.robot.has_servo:  # which holds the robot up either way
+        assert not world.faults
+    else:
+        assert f"set robot.adds_gravity {str(truth).lower()}" in world.faults
+        with pytest.raises(LqbrError, match="adds_gravity"):
+            world.loop.arm()
     world.loop.disarm()
     assert world.run(2.0).travel < 0.05
 
@@ -92,7 +99,7 @@ def test_a_wrong_adds_gravity_is_caught_named_and_outlasted(arm, truth):
 def test_missing_gravity_is_named_when_the_brakes_come_off_late(arm):
     world = World(arm, adds_gravity=False, drive_fault="braked", mishap_times=[0, 0.8])
     assert world.start(2.0).travel < 0.2
-    assert "set robot.adds_gravity false" in world.faults
+    assert world.robot.has_servo or "set robot.adds_gravity false" in world.faults
 
 
 @pytest.mark.parametrize("event", ["disarm", "state loss"])
@@ -124,16 +131,19 @@ def test_a_position_that_jumps_past_a_limit_does_not_pull_the_arm_in(arm):
 
 
 def test_a_load_beyond_all_bounds_is_a_fault_and_is_still_held(arm):
-    world = World(arm, payload_mass=3 * arm.payload, payload_times=[0.5])
+    world = World(arm, payload_mass=3 * arm.payload, payload_times=[1.1])
     world.loop.set({"safety.unknown_payload": arm.payload / 4})
-    world.start()
+    world.start(1.0)
     assert world.run(2.0).travel < 0.15
     assert world.loop.mode == "fault"
     assert world.run(1.0).travel < 0.005
 
 
 def test_arming_stretched_out_does_not_sag(arm):
-    world = World(arm, {"robot.adds_gravity": False}, start=arm.stretched)
+    stated, truth = {"robot.adds_gravity": False}, {"start": arm.stretched}
+    if arm.drive == "position":  # Only its gain tells how far above the joint its setpoint lies.
+        stated["robot.servo_gain"] = truth["servo_gain"] = true_robot(arm)[1].capacity / 0.02
+    world = World(arm, stated, **truth)
     assert world.start(1.0).travel < 0.003
 
 
@@ -188,7 +198,7 @@ def test_a_reversed_motor_is_named_and_held(arm):
     assert max(speed, run.speed) < 2.0
     assert np.abs(run.share[-1]).max() < 0.1
     assert np.ptp(run.q[-500:], axis=0).max() < 0.005
-    assert f"{name_of(arm, -2)!r} moves against its command" in world.faults
+    assert reversal_fault(world, name_of(arm, -2)) in world.faults
 
 
 def test_a_loaded_motor_that_is_reversed_is_caught_before_the_arm_falls(arm):
@@ -197,7 +207,7 @@ def test_a_loaded_motor_that_is_reversed_is_caught_before_the_arm_falls(arm):
     run = world.start(1.5)
     assert run.speed < 2.0
     assert np.abs(run.q - arm.pose).max() < 0.3
-    assert f"{elbow!r} moves against its command" in world.faults
+    assert reversal_fault(world, elbow) in world.faults
 
 
 def test_gains_that_sway_the_arm_under_an_unknown_delay_are_stopped():

@@ -3,7 +3,7 @@
 import functools
 import tempfile
 import xml.etree.ElementTree as ET
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,6 +72,12 @@ ARMS = {
     "ur5": Arm(UR5, "tool0", *UR, (2.0, 2.0, 2.0, 0.25, 0.25, 0.25)),
     "ur10": Arm(UR10, "tool0", *UR, (5.0, 5.0, 2.0, 0.5, 0.5, 0.5)),
 }
+
+
+def arm_named(name):
+    """One of ARMS, perhaps with its drive, as in ur5-position."""
+    name, _, drive = name.partition("-")
+    return replace(ARMS[name], drive=drive or "effort")
 
 
 @functools.cache

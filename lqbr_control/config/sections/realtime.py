@@ -77,7 +77,7 @@ class SafetySettings:
         maximum=1e6,
     )
     following_error: Numbers = live(
-        (0.002,),
+        (0.001,),
         "A joint of a position or velocity drive that is this far from where its servo's model "
         "puts it, beyond that model's error, causes a fault.",
         "rad or m",

@@ -120,7 +120,8 @@ class SimulationSettings:
     )
     servo_lag: Numbers = setting(
         (),
-        "A simulated position or velocity drive has this lag. If empty, it is as in the model.",
+        "A simulated position or velocity drive has this lag. If empty, it is robot.servo_lag, "
+        "or else 20 ms.",
         **SERVO_LAG,
     )
     change_time: float = setting(

@@ -15,7 +15,7 @@ from lqbr_control.workflows.checks.safety import check_safety
 
 def survey(robot: Robot, config: Config) -> Iterator[Finding]:
     yield from check_description(robot)
-    if config.robot.adds_gravity is None:
+    if config.robot.adds_gravity is None and not robot.has_servo:
         yield Finding(
             "warning",
             "drive",
