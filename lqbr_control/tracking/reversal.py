@@ -66,7 +66,11 @@ def is_reversed(
     lately = filters.first_order("mirrored", mirrored, MIRRORED_BANDWIDTH) > MIRRORED_FRACTION
     proven = _has_followed(filters, travel, tracking_error)
     min_speed = ca.if_else(proven, MIN_SPEED_ONCE_PROVEN, MIN_SPEED)
-    return mirrored * lately * (ca.sign(delivered) * speed > min_speed)
+    # A fast joint that is being braked moves against its command too, with the speed that it had.
+    earlier = ca.if_else(opposed, filters.kernel.state("unopposed_speed", r.numel()), speed)
+    filters.kernel.advance("unopposed_speed", earlier)
+    gained = ca.sign(delivered) * speed - ca.fmax(ca.sign(delivered) * earlier, 0)
+    return mirrored * lately * (gained > min_speed)
 
 
 def _is_in_ratio(value: ca.SX, expected: ca.SX | float) -> ca.SX:
