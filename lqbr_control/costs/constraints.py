@@ -31,7 +31,7 @@ def joint_limits(robot: Robot) -> list[Constraint]:
     positions = tuple(f"{name} position" for name in robot.joint_names)
     velocities = tuple(f"{name} velocity" for name in robot.joint_names)
     return [
-        Constraint("position_limit", positions, dynamics.q, robot.lower, robot.upper),
+        Constraint("position_limit", positions, dynamics.q, robot.soft_lower, robot.soft_upper),
         Constraint("velocity_limit", velocities, dynamics.v, -speed, speed),
     ]
 

@@ -48,8 +48,8 @@ class Limits:
             effort=effort,
             effort_rate=rate,
             velocity=np.minimum(robot.velocity_limit, stated("velocity", np.inf)),
-            lower=np.maximum(robot.lower, stated("lower", -np.inf)),
-            upper=np.minimum(robot.upper, stated("upper", np.inf)),
+            lower=np.maximum(robot.soft_lower, stated("lower", -np.inf)),
+            upper=np.minimum(robot.soft_upper, stated("upper", np.inf)),
             stiffness=stated("stiffness", np.inf, robot.actuated_names),
             damping=stated("damping", np.inf, robot.actuated_names),
         )

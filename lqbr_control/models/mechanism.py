@@ -30,6 +30,8 @@ class Mechanism:
     wraps: np.ndarray  # (nq,) bool: continuous joints
     lower: np.ndarray  # (nq,) rad
     upper: np.ndarray  # (nq,) rad
+    soft_lower: np.ndarray  # (nq,) rad: where control stops short of `lower`, or else the same
+    soft_upper: np.ndarray  # (nq,) rad
     velocity_limit: np.ndarray  # (nq,) rad/s
     effort_limit: np.ndarray  # (nu,) N m
     damping: np.ndarray  # (nq,) N m s/rad

@@ -104,6 +104,8 @@ class Robot(Mechanism):
             wraps=np.array([movable[name].kind == "continuous" for name in names]),
             lower=option("lower", lower),
             upper=option("upper", upper),
+            soft_lower=option("soft_lower", lower),
+            soft_upper=option("soft_upper", upper),
             velocity_limit=option("velocity_limit", velocity_limit),
             effort_limit=option("effort_limit", effort_limit, actuated_names),
             damping=option("damping", damping),

@@ -89,8 +89,12 @@ class RobotSettings:
         minimum=1e-4,
         maximum=10,
     )
-    lower: Numbers = setting((), "These lower position limits replace the URDF's.", "rad or m")
-    upper: Numbers = setting((), "These upper position limits replace the URDF's.", "rad or m")
+    lower: Numbers = setting(
+        (), "These lower position limits replace the URDF's, hard and soft.", "rad or m"
+    )
+    upper: Numbers = setting(
+        (), "These upper position limits replace the URDF's, hard and soft.", "rad or m"
+    )
     velocity_limit: Numbers = setting(
         (), "These velocity limits replace the URDF's.", "rad/s", minimum=1e-6
     )

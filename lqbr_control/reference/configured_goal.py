@@ -26,8 +26,7 @@ def resolve_goal(
         robot.checked_frame(task.frame)
     posture = None
     if config.goal.position:
-        posture = per_joint("goal.position", config.goal.position, robot.joint_names)
-        limits.check_position(robot, "goal.position", posture)
+        posture = _posture(robot, config, limits)
     if not (poses := _pose_goals(config)):
         return posture
     return (yield from kinematics.solve(poses, position if posture is None else posture, limits))
@@ -35,6 +34,15 @@ def resolve_goal(
 
 def changes_goal(old: Config, new: Config) -> bool:
     return old.goal.position != new.goal.position or _pose_goals(old) != _pose_goals(new)
+
+
+def _posture(robot: Robot, config: Config, limits: Limits) -> np.ndarray:
+    """Return `goal.position`. Between a soft and a hard limit, it is moved to the soft one."""
+    stated = per_joint("goal.position", config.goal.position, robot.joint_names)
+    within_stops = (robot.lower <= stated) & (stated <= robot.upper)
+    posture = np.where(within_stops, np.clip(stated, robot.soft_lower, robot.soft_upper), stated)
+    limits.check_position(robot, "goal.position", posture)
+    return posture
 
 
 def _pose_goals(config: Config) -> list[PoseGoal]:

@@ -1,6 +1,6 @@
 """The `simulation` section of a configuration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -282,7 +282,8 @@ class SimulationSettings:
 
     def start_position(self, robot: Robot) -> np.ndarray:
         start = per_joint("simulation.start", self.start or robot.home, robot.joint_names)
-        Limits.of(robot, LimitSettings()).check_position(robot, "simulation.start", start)
+        stops = replace(Limits.of(robot, LimitSettings()), lower=robot.lower, upper=robot.upper)
+        stops.check_position(robot, "simulation.start", start)
         return start
 
 

@@ -35,6 +35,7 @@ def goal_gain(robot: Robot, config: Config, goal: np.ndarray) -> np.ndarray:
 
 def check_goal(robot: Robot, config: Config, goal: np.ndarray) -> Iterator[Finding]:
     yield from _driven_loads(robot, Limits.of(robot, config.limits), goal)
+    yield from _soft_limits(robot, config)
     yield from _passive_balance(robot, goal)
     K = goal_gain(robot, config, goal)
     A, B, *_ = _linearized(robot, config, goal)
@@ -64,6 +65,19 @@ def _driven_loads(robot: Robot, limits: Limits, goal: np.ndarray) -> Iterator[Fi
             yield Finding("error", "goal", f"{describe(joint)}: it is too heavy. Move the goal.")
     if not heavy:
         yield Finding("ok", "goal", f"{describe(int(loads.argmax()))}, the most loaded joint.")
+
+
+def _soft_limits(robot: Robot, config: Config) -> Iterator[Finding]:
+    if not config.goal.position:
+        return
+    stated = np.array(config.goal.position)
+    for joint in np.flatnonzero((stated < robot.soft_lower) | (stated > robot.soft_upper)):
+        yield Finding(
+            "warning",
+            "goal",
+            f"goal.position is past the <safety_controller> limit of {robot.joint_names[joint]!r}, "
+            "so the joint stops there: move the goal, or set robot.lower and robot.upper.",
+        )
 
 
 def _passive_balance(robot: Robot, goal: np.ndarray) -> Iterator[Finding]:

@@ -111,8 +111,8 @@ def _fill_ranges(draft: Draft, joints: list[urdf.Joint], driven: list[str]) -> N
     for index, joint in enumerate(joints):
         if joint.name in missing + free:
             widening[index] = GUESSED_TRAVEL if joint.kind == "prismatic" else GUESSED_TURN
-    draft.set("robot.lower", ([joint.lower for joint in joints] - widening).round(9))
-    draft.set("robot.upper", ([joint.upper for joint in joints] + widening).round(9))
+    draft.set("robot.lower", ([joint.soft_lower for joint in joints] - widening).round(9))
+    draft.set("robot.upper", ([joint.soft_upper for joint in joints] + widening).round(9))
     if missing:
         comment = f"the URDF gives no range for {listed(missing)}. Put in the true one."
         draft.guess("robot.lower", comment)

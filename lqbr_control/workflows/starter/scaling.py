@@ -82,7 +82,9 @@ def _set_up_tracking(draft: Draft, robot: Robot) -> None:
 def _set_up_balancing(draft: Draft, robot: Robot) -> None:
     """A robot that swings is driven at its natural rate, which is all that passive joints allow."""
     statics, passive = Statics(robot), robot.passive
-    goal = np.clip(statics.balanced(_clear_pose(robot)).round(4), robot.lower, robot.upper)
+    goal = np.clip(
+        statics.balanced(_clear_pose(robot)).round(4), robot.soft_lower, robot.soft_upper
+    )
     draft.set("goal.position", goal + 0.0)  # Adding zero turns -0.0 into 0.0.
     if np.diag(statics.gravity_stiffness(goal))[passive].min() < 0:
         draft.guess("goal.position", "the robot is to balance upright in this pose.")
@@ -96,8 +98,10 @@ def _set_up_balancing(draft: Draft, robot: Robot) -> None:
     draft.set("mpc.horizon", 100, comment)
     draft.set("mpc.dt", rounded(min(0.08 / rate, 0.02), 1))
     start = goal.copy()
-    start[passive] += np.where(goal > robot.upper - FIRST_TILT, -FIRST_TILT, FIRST_TILT)[passive]
-    _set_run(draft, np.clip(start.round(4), robot.lower, robot.upper), BALANCING_TIME)
+    start[passive] += np.where(goal > robot.soft_upper - FIRST_TILT, -FIRST_TILT, FIRST_TILT)[
+        passive
+    ]
+    _set_run(draft, np.clip(start.round(4), robot.soft_lower, robot.soft_upper), BALANCING_TIME)
 
 
 def _set_run(draft: Draft, start: np.ndarray, duration: float) -> None:
@@ -106,13 +110,13 @@ def _set_run(draft: Draft, start: np.ndarray, duration: float) -> None:
 
 
 def _clearance(robot: Robot) -> np.ndarray:
-    return np.minimum(CLEARANCE, (robot.upper - robot.lower) / 2)
+    return np.minimum(CLEARANCE, (robot.soft_upper - robot.soft_lower) / 2)
 
 
 def _clear_pose(robot: Robot, near: np.ndarray | float = 0.0) -> np.ndarray:
     """Return the nearest pose that clears the limits, in round numbers where the range allows."""
     clearance = _clearance(robot)
-    pose = np.clip(near, robot.lower + clearance, robot.upper - clearance)
+    pose = np.clip(near, robot.soft_lower + clearance, robot.soft_upper - clearance)
     return np.where(clearance > 0.05, pose.round(2), pose)
 
 
