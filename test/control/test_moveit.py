@@ -129,3 +129,20 @@ def test_full_speed_is_followed_closely_and_ends_in_time(case):
         assert np.abs(trace.q[-200:] - timed.positions[-1]).max() < START_TOLERANCE / 2
         assert np.abs(trace.v[-200:]).max() < 0.05
         assert not world.faults
+
+
+@pytest.mark.long
+def test_a_goal_that_is_cancelled_at_full_speed_stops_on_its_line(case):
+    world = armed(case)
+    start, limits = world.q, (world.robot.velocity_limit, case.acceleration)
+    timed = moveit.time_optimal([start, start + case.far], *limits)
+    world.loop.follow(*timed)
+    assert (np.abs(world.run(timed.times[-1] / 2).v[-1]) / limits[0]).max() > 0.98
+    planner = world.loop.planning.planner
+    planner.goals.halt(planner.time)
+    trace = world.run(1.0)
+    fractions = (trace.q - start) @ case.far / (case.far @ case.far)
+    assert np.abs(trace.q - start - np.outer(fractions, case.far)).max() < 0.02
+    assert fractions.max() < 0.9
+    assert np.abs(trace.v[-1]).max() < 0.05
+    assert not world.faults
