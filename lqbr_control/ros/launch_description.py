@@ -94,7 +94,12 @@ def _actions(context: LaunchContext, simulator: str | None) -> list[Any]:
         target_action=started[BRING_UP], on_stdout=on_bring_up_output, on_stderr=on_bring_up_output
     )
     companions = _companions(system, bool(simulator))
-    return [RegisterEventHandler(listener), *started.values(), *companions]
+    # launch_ros can let one group's parameters pass on to the next, and so to another robot.
+    notes = [
+        LogInfo(msg=f"{system.namespace} takes {override} from the parent launch file.")
+        for override in system.parent_overrides
+    ]
+    return [*notes, RegisterEventHandler(listener), *started.values(), *companions]
 
 
 def _claim_namespace(context: LaunchContext, system: Launch) -> set[tuple[str, str]]:

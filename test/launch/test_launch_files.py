@@ -156,6 +156,7 @@ def test_two_arms_obey_their_parents_groups_even_after_a_restart(tmp_path):
 
     with Launched(tmp_path, "cell", including=TWO_ARMS) as system:
         system.wait_for("Active: ", times=2)
+        assert "/right takes cost.position=[7.0, 0.5] from the parent" in system.output
         services = system.ros2("service", "list").split()
         arms = {name for name in services if name.endswith("/arm")}
         assert arms == {"/left/controller/arm", "/right/controller/arm"}

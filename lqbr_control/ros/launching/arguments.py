@@ -31,6 +31,7 @@ class Launch(NamedTuple):
     processes: list[Process]
     namespace: str  # absolute
     use_sim_time: bool
+    parent_overrides: list[str]
     rviz: bool
     description: str  # the URDF for robot_state_publisher; empty if that is not to run
     root: str  # its first link; empty if the description comes by topic
@@ -100,6 +101,7 @@ def resolve(simulator: str | None, supplied: Mapping[str, Any]) -> Launch:
         [Process(name, command + rules) for name, command in system],
         parent.namespace,
         use_sim_time,
+        parent.overrides,
         rviz="rviz" in enabled,
         description=robot.source if robot and publishes_description else "",
         root=next(iter(robot.tree.frames)) if robot else "",
