@@ -27,6 +27,7 @@ SAMPLE = ["test/kernels/test_recurrence.py", "test/models/test_statics.py"]
 @pytest.fixture
 def run(tmp_path):
     environment = {k: v for k, v in os.environ.items() if not k.startswith(INHERITED)}
+    environment.pop("LQBR_TEST_DATA", None)  # which users do not have
 
     def run(*words, code=0):
         command = [str(word) for word in words]
@@ -66,7 +67,8 @@ def test_a_wheel_works_without_ros_and_runs_the_demo_with_it(run, tmp_path):
 def test_a_git_url_runs_the_demo_on_the_oldest_pinocchio(run):
     run(UV, "venv", "--python", sys.executable, "env")
     package = f"lqbr_control[ros] @ git+{ROOT.as_uri()}"
-    run(UV, "pip", "install", "--python", "env", package, "pin<4")
+    oldest = "pin<4", "cmeel-urdfdom<5", "cmeel-tinyxml2<11"  # Its wheels omit those two bounds.
+    run(UV, "pip", "install", "--python", "env", package, *oldest)
     assert_settles(run, "env/bin/lqbr", "demo")
 
 
