@@ -72,7 +72,7 @@ class Manager:
     def __init__(self, system, active):
         self._messages = pytest.importorskip("controller_manager_msgs.msg")
         services = pytest.importorskip("controller_manager_msgs.srv")
-        self.active, self.switches, self.refuses = active, [], False
+        self.active, self.switches, self.refuses = active, [], None
         self._claims = [f"{joint}/effort" for joint in system.robot.actuated_names]
         system.listen("effort_controller/commands", lambda _: None)
         create = system.node.create_service
@@ -91,9 +91,10 @@ class Manager:
     def _switch(self, request, response):
         self.switches.append((request.activate_controllers, request.deactivate_controllers))
         leaving = [self.active] if self.active else []
-        response.ok = request.deactivate_controllers == leaving and not self.refuses
-        if response.ok:
-            (self.active,) = request.activate_controllers
+        if request.deactivate_controllers == leaving:  # it stops them before it starts another
+            (wanted,) = request.activate_controllers
+            response.ok = wanted != self.refuses
+            self.active = wanted if response.ok else None
         return response
 
 
@@ -136,7 +137,8 @@ def test_a_deactivated_forward_controller_silences_us_for_good(managed):
     system.run(0.5)
     assert len(commands) == sent
 
-    manager.active, manager.refuses = "hold_controller", True
+    manager.active, manager.refuses = "hold_controller", "effort_controller"
     system.run(0.5)
     assert "did not start effort_controller" in system.trigger("controller/arm").message
+    assert manager.active == "hold_controller"
     system.wait(lambda: system.mode is Mode.DISARMED)
