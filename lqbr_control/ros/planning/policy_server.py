@@ -3,7 +3,7 @@
 import importlib.util
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -25,6 +25,9 @@ from lqbr_control.ros.common.node import LqbrNode, NodeStatus
 from lqbr_control.ros.planning.goal_context import GoalContext
 from lqbr_control.ros.planning.goal_topics import GoalTopics
 
+if TYPE_CHECKING:
+    from lqbr_control.ros.planning.trajectory_action import TrajectoryAction
+
 PATH_PERIOD = 0.1  # s between two predicted paths
 PATH_POSES = 20
 
@@ -37,6 +40,7 @@ class PolicyServerNode(LqbrNode):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(POLICY_SERVER, *arguments, **options)
+        self._action: TrajectoryAction | None = None  # from the first activation on
 
     def build(self) -> None:
         self.planner = build_planner(self.robot, self.config, self.simulated)
@@ -63,10 +67,16 @@ class PolicyServerNode(LqbrNode):
         if importlib.util.find_spec("control_msgs"):
             from lqbr_control.ros.planning.trajectory_action import TrajectoryAction
 
-            TrajectoryAction(self._goals, self._report)
+            self._action = self._action or TrajectoryAction(self)
+            self._action.start(self._goals, self._report)
         self.every(PATH_PERIOD, self._publish_path)
         self.serve("save_settings", self._save_settings)
         self.serve("reset_estimates", self._reset_estimates)
+
+    def wind_down(self) -> bool:
+        if self._action:  # Its results go out through the executor, which is still spinning now.
+            self._action.abort_goals()
+        return True
 
     async def review(self, candidate: Callable[[], Config]) -> None:
         # As a generator, it calls `candidate` only in its turn, and so sees earlier approvals.
