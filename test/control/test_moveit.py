@@ -1,5 +1,6 @@
 """MoveIt's trajectories at full speed, on an FR3 and a UR5 as `lqbr init` sets them up."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -101,15 +102,16 @@ def test_a_trajectory_timed_for_a_faster_or_stronger_arm_is_refused(case, robot)
         splice(case, robot, abrupt)
 
 
-def armed(case):
-    world = World(case.arm, {"robot.rotor_inertia": None})
+def armed(case, drive="effort"):
+    world = World(replace(case.arm, drive=drive), {"robot.rotor_inertia": None})
     world.start()
     return world
 
 
 @pytest.mark.long
-def test_full_speed_is_followed_closely_and_ends_in_time(case):
-    world, pose = armed(case), np.array(case.arm.pose)
+@pytest.mark.parametrize("drive", ["effort", "position", "velocity"])
+def test_full_speed_is_followed_closely_and_ends_in_time(case, drive):
+    world, pose = armed(case, drive), np.array(case.arm.pose)
     limits = world.robot.velocity_limit, case.acceleration
     across = case.far * np.append(-1, np.ones(len(pose) - 1))
     for plan in (
