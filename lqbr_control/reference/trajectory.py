@@ -12,6 +12,7 @@ from lqbr_control.models.limits import Limits
 from lqbr_control.models.plant import nearest_turn
 from lqbr_control.models.robot import Robot
 from lqbr_control.reference.motion import DEGREE, Motion
+from lqbr_control.reference.sampled_waypoints import with_central_differences, without_remnant
 from lqbr_control.reference.trajectory_checks import (
     MAX_CHECKS,
     RATE_REACH,
@@ -24,10 +25,6 @@ from lqbr_control.reference.trajectory_checks import (
 MAX_POINTS = 100_000
 MAX_JUMP = 0.05  # rad or m between the present reference and a trajectory that has begun
 MAX_FINAL_SPEED = 1e-6  # rad/s
-# A planner that samples at a fixed step leaves a last piece of any length, down to nanoseconds.
-REMNANT_TIME = 0.08  # s; a longer last piece is no remnant
-REMNANT_FRACTION = 0.8  # of the piece before it; nor is one that is longer than this
-REMNANT_ERROR = 0.005  # rad or m by which the spline may miss the point where a remnant begins
 POINTS_PER_SLICE = 128  # that the job fits before it yields
 CHECKS_PER_SLICE = 512  # that the job makes before it yields
 
@@ -68,7 +65,7 @@ class Trajectory:
         """The joints that `waypoints` leaves out stay at the resting point `goal`."""
         robot = self._robot
         columns = _columns(robot, waypoints.names)
-        times, *derivatives = _without_remnant(*_arrays(waypoints))
+        times, *derivatives = with_central_differences(*without_remnant(*_arrays(waypoints)))
         # A continuous joint takes the whole trajectory on the turn nearest to where it is.
         first_position = goal[0].copy()
         first_position[columns] = derivatives[0][0]
@@ -199,24 +196,6 @@ def _arrays(waypoints: Waypoints) -> list[np.ndarray]:
     if not (times[0] >= 0 and (np.diff(times) > 0).all() and np.isfinite(times[-1])):
         raise ConfigError("The times must be 0 or more, and strictly increasing.")
     return [times, *arrays.values()]
-
-
-def _without_remnant(times: np.ndarray, *derivatives: np.ndarray) -> list[np.ndarray]:
-    """Join a very short last piece to the one before, if that hardly changes the path.
-
-    Over so short a time, a small error in a velocity would take a huge acceleration to make good.
-    """
-    arrays = [times, *derivatives]
-    if len(times) < 3:
-        return arrays
-    before, last = np.diff(times[-3:])
-    points = np.stack([values[-3:] for values in derivatives], axis=1)
-    if last >= min(REMNANT_TIME, REMNANT_FRACTION * before) or not np.isfinite(points).all():
-        return arrays
-    joined = Motion.through(times[[-3, -1]], points[[0, 2]], len(derivatives))
-    if np.abs(joined.position_at(times[-2]) - points[1, 0]).max() > REMNANT_ERROR:
-        return arrays
-    return [np.delete(values, -2, axis=0) for values in arrays]
 
 
 def _columns(robot: Robot, names: Sequence[str]) -> list[int]:

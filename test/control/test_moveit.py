@@ -17,6 +17,8 @@ from lqbr_control.reference.motion import Motion, at_rest
 from lqbr_control.reference.trajectory import Trajectory, Waypoints
 
 START_TOLERANCE = 0.01  # rad between the robot and a first point, which MoveIt allows
+# Times the velocity limit. The rotors are several times as heavy as `init` guesses.
+MAX_SPEED = {"effort": 1.025, "impedance": 1.04, "position": 1.01, "velocity": 1.01}
 
 
 class Case(NamedTuple):
@@ -58,10 +60,13 @@ def test_paths_all_over_the_range_and_along_its_limits_are_accepted(case, robot)
             moveit.time_optimal(corners, *limits),
             moveit.time_optimal(on_limits, *limits),
             moveit.pilz_point_to_point(*on_limits[:2], *limits),
+            moveit.pilz_cartesian(moveit.time_optimal(corners[:2], *limits)),
         ):
             motion = splice(case, robot, timed)
             passed = motion.sample(timed.times)[:, : robot.nq]
             np.testing.assert_allclose(passed, timed.positions, atol=0.005)
+            between = motion.sample(np.arange(0, motion.end_time, 0.01))
+            assert (np.abs(between[:, -robot.nq :]) < 2 * case.acceleration).all()
 
 
 @pytest.mark.parametrize("duration", [1e-6, 5e-4, 0.003, 0.02, 0.06, 0.09])
@@ -102,6 +107,12 @@ def test_a_trajectory_timed_for_a_faster_or_stronger_arm_is_refused(case, robot)
         splice(case, robot, abrupt)
 
 
+def path_error(trace, timed):
+    times = np.minimum(TICK * np.arange(1, len(trace.q) + 1), timed.times[-1])
+    path = CubicSpline(timed.times, timed.positions, bc_type="clamped")(times)
+    return np.abs(trace.q - path).max()
+
+
 def armed(case, drive="effort"):
     world = World(replace(case.arm, drive=drive), {"robot.rotor_inertia": None})
     world.start()
@@ -109,7 +120,7 @@ def armed(case, drive="effort"):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("drive", ["effort", "position", "velocity"])
+@pytest.mark.parametrize("drive", MAX_SPEED)
 def test_full_speed_is_followed_closely_and_ends_in_time(case, drive):
     world, pose = armed(case, drive), np.array(case.arm.pose)
     limits = world.robot.velocity_limit, case.acceleration
@@ -124,13 +135,25 @@ def test_full_speed_is_followed_closely_and_ends_in_time(case, drive):
         timed = plan(world.q)
         world.loop.follow(*timed)
         trace = world.run(timed.allowance)
-        times = np.minimum(TICK * np.arange(1, len(trace.q) + 1), timed.times[-1])
-        path = CubicSpline(timed.times, timed.positions, bc_type="clamped")(times)
-        assert np.abs(trace.q - path).max() < 0.025  # at 95% of the limit it would be over 0.1
-        assert (np.abs(trace.v) < 1.025 * world.robot.velocity_limit).all()
+        assert path_error(trace, timed) < 0.025  # at 95% of the limit it would be over 0.1
+        assert (np.abs(trace.v) < MAX_SPEED[drive] * world.robot.velocity_limit).all()
         assert np.abs(trace.q[-200:] - timed.positions[-1]).max() < START_TOLERANCE / 2
         assert np.abs(trace.v[-200:]).max() < 0.05
         assert not world.faults
+
+
+@pytest.mark.long
+def test_with_its_rotors_stated_an_arm_follows_a_cartesian_move_at_full_acceleration(case):
+    world = World(case.arm)
+    world.start()
+    ends, limits = (
+        [world.q, world.q + 0.6 * case.far],
+        (world.robot.velocity_limit, case.acceleration),
+    )
+    timed = moveit.pilz_cartesian(moveit.time_optimal(ends, *limits))
+    world.loop.follow(*timed)
+    assert path_error(world.run(timed.allowance), timed) < 0.01
+    assert not world.faults
 
 
 @pytest.mark.long
