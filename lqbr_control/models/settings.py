@@ -229,7 +229,7 @@ class UncertainSettings:
     delay: Numbers = setting((), _range("delay"), "s", minimum=0, maximum=MAX_DELAY)
     servo_gain: Numbers = setting((), _range("servo_gain", "driven joint", LEARNED), **SERVO_GAIN)
     servo_lag: Numbers = setting(
-        (), _range("servo_lag", "driven joint", LEARNED), **SERVO_LAG | {"minimum": 0}
+        (), _range("servo_lag", "driven joint", LEARNED), "s", minimum=0, maximum=MAX_SERVO_LAG
     )
 
 

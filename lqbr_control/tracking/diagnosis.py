@@ -11,6 +11,7 @@ from lqbr_control.tracking.trust import Trust
 SOFTENING = 0.25  # the fraction of a shaking joint's rotor inertia that is kept, each time
 STUCK_TIME = 0.3  # s without any motion, from which the whole robot counts as stuck
 GIVING_WAY_SPEED = 0.05  # rad/s along an outside effort
+CREEPING_SPEED = 0.02  # rad/s away from a servo's setpoint
 LIMP_TOLERANCE = 0.25  # of the applied effort, within which the unexplained effort cancels it
 
 STUCK = (
@@ -79,10 +80,10 @@ class Diagnosis:
             return (
                 f"joint {name!r} does not move when it is {size} off, nor does any other: {STUCK}"
             )
-        if outputs.measured_velocity[motor] * np.sign(error) > -GIVING_WAY_SPEED:
+        if outputs.measured_velocity[motor] * np.sign(error) > -CREEPING_SPEED:
             return (
                 f"joint {name!r} is blocked, or has touched something, and is {size} off: if "
-                "nothing is in the way, raise safety.following_error"
+                "nothing is in the way, state robot.servo_gain, or raise safety.following_error"
             )
         return (
             f"joint {name!r} moves away from its command, by {size}: it is pushed, or its motor "

@@ -28,6 +28,7 @@ SWINGING_FACTOR = 3.0  # on the bounds of a joint that takes part in a swing, wh
 # that up within about this time, and meanwhile does not count as outside.
 SAGGING_OVERSHOOT = 2.0
 SAGGING_TIME = 0.4  # s
+SAGGED = 0.1  # the allowance at which most of the sag has been taken up
 SAGGING_BANDWIDTH = 30.0  # rad/s
 # The model's error changes with the pose, so what the integral action has added counts as outside
 # only until the joint has moved on by about this much.
@@ -83,12 +84,14 @@ def servo_bounds(
     # Until a joint has moved, only its sag on arming and the other joints show that it is soft.
     max_compliance = kernel.inputs["servo_highest"][:, -1]
     by_sag = ca.fabs(kernel.states["carried_offset"]) / (max_weight + friction)
+    by_sag = ca.if_else(sagging > SAGGED, by_sag, kernel.state("compliance_by_sag", robot.nu))
+    kernel.advance("compliance_by_sag", by_sag)
     shown = ca.fmax(mean.compliance, ca.fmin(by_sag, max_compliance))
     like_others = ca.fmin(ca.mmax(shown * capacity) / capacity, max_compliance)
     likely = ca.fmax(
         shown, ca.fmin(like_others, mean.compliance + SIGNIFICANCE * deviation.compliance)
     )
-    compliance = ca.fmax(likely, mean.compliance + deviation.compliance)
+    compliance = ca.fmax(likely, mean.compliance + deviation.compliance / 2)
     at_rest = kernel.input("following_tolerance", robot.nu)
     at_rest += 2 * friction * compliance  # Friction may go from one end of its band to the other.
 
@@ -105,7 +108,9 @@ def servo_bounds(
     unlearned += deviation.compliance * ca.fabs(motion.inertial_effort)
     symmetric = at_rest + dynamic + SIGNIFICANCE * unlearned
     symmetric *= ca.DM(np.where(robot.unguarded[robot.actuated], SWINGING_FACTOR, 1.0))
-    symmetric += sagging * SAGGING_OVERSHOOT * max_compliance * max_weight
+    # A servo that has been seen to sag gets twice as long for it.
+    softness = ca.fmax(sagging * SAGGING_OVERSHOOT * max_compliance, sagging**0.25 * shown)
+    symmetric += softness * max_weight
 
     # A payload may be picked up, and what has been carried may be put down.
     picked_up = likely * payload

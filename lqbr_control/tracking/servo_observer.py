@@ -50,7 +50,7 @@ class ServoSignals(NamedTuple):
     velocity: ca.SX
     effort: ca.SX  # u - u0
     deviation: ca.SX  # rad: of the model's error in the deflection
-    is_moving: ca.SX  # whether the model's joint moves; at rest, `velocity` is only noise
+    is_moving: ca.SX  # whether the joint moves as its model does; at rest, `velocity` is only noise
     learns_offset: ca.SX
     learns_servo: ca.SX  # the lag and the compliance
 
@@ -100,6 +100,9 @@ class ServoObserver:
             # What is not being learned keeps its mean, and Joseph's form then keeps P right.
             H = ca.horzcat(1, 0, signals.is_moving[j] * signals.velocity[j], signals.effort[j])
             gain = learns * (P @ H.T) / (H @ P @ H.T + noise[j])
+            # P takes a while to follow a rise in the noise, but the integral action must not wait.
+            shortfall = ca.fmax(bandwidth[j] * dt - H @ gain, 0)
+            gain[OFFSET] += signals.learns_offset[j] * shortfall
             kept = ca.SX.eye(STATES) - gain @ H
             P = kept @ P @ kept.T + noise[j] * gain @ gain.T
             self._covariances[j] = ca.tril2symm(ca.tril(P))

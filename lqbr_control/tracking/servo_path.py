@@ -13,10 +13,10 @@ can make the loop unstable. Passive joints are fed back as measured.
 import casadi as ca
 
 from lqbr_control.drives import ServoDrive
-from lqbr_control.kernels.signals import all_finite, clip, limited, low_pass
+from lqbr_control.kernels.signals import all_finite, clip, low_pass
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies.policy import Structure
-from lqbr_control.tracking import dead_reckoning, guards, servo_monitor, trial
+from lqbr_control.tracking import dead_reckoning, guards, servo_hold, servo_monitor
 from lqbr_control.tracking.control_path import ControlPath, LawChecks, Source
 from lqbr_control.tracking.load import configured_weight
 from lqbr_control.tracking.model_error import unit_weights
@@ -24,9 +24,8 @@ from lqbr_control.tracking.monitor_filters import MonitorFilters
 from lqbr_control.tracking.servo_observer import ServoObserver, ServoSignals
 from lqbr_control.tracking.stillness import watch_stillness
 
-GIVING_WAY_BANDWIDTH = 20.0  # rad/s at which a trial lets the following error go
-MAX_GIVING_WAY_SPEED = 0.3  # rad/s
 MOVING_SPEED = 0.01  # rad/s
+KEEPING_UP = 0.7  # of the model's speed
 LATENESS_BANDWIDTH = 10.0  # rad/s at which a gap in the joint states is forgotten
 
 
@@ -140,7 +139,9 @@ class ServoPath(ControlPath):
             motion.velocity, self._filtered_effort, prior.lag, prior.compliance
         )
         self._innovation = watched * (self._deflection - expected)
-        self._windup = watched * kernel.state("windup", nu)
+        resumes = kernel.state("holding", nu) * (self._source < Source.HOLD)
+        # What is left of it when the hold ends has shown itself to be a load.
+        self._windup = watched * (1 - resumes) * kernel.state("windup", nu)
         self._following_error = self._innovation + self._windup
 
         self._sagging = servo_monitor.sagging_allowance(kernel, watched, dt)
@@ -164,11 +165,14 @@ class ServoPath(ControlPath):
         back within the limits.
         """
         kernel, observer, prior = self.kernel, self._observer, self._observer.prior
+        wanted, measured = self._motion.model_velocity, self._motion.velocity
         signals = ServoSignals(
             velocity=self._motion.velocity,
             effort=self._filtered_effort,
             deviation=(kernel.inputs["following_tolerance"] + self._bounds.dynamic) / 2,
-            is_moving=ca.fabs(self._motion.model_velocity) > MOVING_SPEED,
+            # A joint that is held back would teach a soft and slow servo, and so hide the contact.
+            is_moving=(ca.fabs(wanted) > MOVING_SPEED)
+            * (measured * wanted > KEEPING_UP * wanted**2),
             learns_offset=self._watched,
             learns_servo=self._watched * (self._source < Source.HOLD),
         )
@@ -183,25 +187,20 @@ class ServoPath(ControlPath):
     def _give_way(self) -> None:
         """In a trial, draw the setpoint toward the joint, so that a contact's force fades."""
         kernel, robot, dt, driven = self.kernel, self._robot, self._dt, self._driven
-        error, bounds, servo = self._following_error, self._bounds, self._servo
+        bounds, servo = self._bounds, self._servo
         holding = self._watched * (self._source == Source.HOLD)
-        continuing = holding * kernel.state("holding", robot.nu)
-        kernel.advance("holding", holding)
-        signals = trial.TrialSignals(
+        signals = servo_hold.ServoHoldSignals(
+            holding=holding,
             position=self._reading[driven],
             slip=watch_stillness(kernel, robot, self._reading, dt)[driven],
-            force=-error,
-            min_change=bounds.at_rest / 2,
-            is_outside=kernel.outputs["contact_ratio"] > 1,
+            following_error=self._following_error,
             max_unit_weight=self._max_unit_weight,
-            continuing=continuing,
         )
-        in_trial = trial.in_trial(kernel, robot, signals, dt) * holding
-        gives = in_trial * (ca.fabs(error) > bounds.at_rest / 4)
-        kernel.output("trial_pending", ca.mmax(gives + (1 - kernel.next_states["braked"])))
-        given = gives * dt * limited(GIVING_WAY_BANDWIDTH * error, MAX_GIVING_WAY_SPEED)
+        given = dt * servo_hold.giving_way(kernel, robot, signals, bounds, dt)
 
-        windup = servo_monitor.fade(self._windup - given, self._motion, bounds, self._sagging, dt)
+        # In the hold, only giving way may lessen the error, or a load would pass for a contact.
+        faded = servo_monitor.fade(self._windup, self._motion, bounds, self._sagging, dt)
+        windup = ca.if_else(holding, self._windup - given, faded)
         kernel.advance("windup", windup)
         # On a restart, the offset is whatever leaves the setpoint as it stands.
         q, v = self._driven_state
@@ -210,7 +209,7 @@ class ServoPath(ControlPath):
         first_offset = ca.if_else(restarts, offset, kernel.states["first_offset"])
         kernel.advance("first_offset", first_offset)
         kernel.advance("carried_offset", offset - windup - first_offset)
-        drift = self._watched * (1 - gives) * servo.drift
+        drift = self._watched * (given == 0) * servo.drift
         self._servo = servo._replace(offset=offset, drift=drift)
         self._observer.advance(self._servo, restarts)
 

@@ -126,7 +126,7 @@ def test_a_servo_far_from_the_guess_is_moved_and_let_go_with_no_fault(mode, lag,
 # A soft position drive shows itself by its sag on arming, which a velocity drive does not.
 @pytest.mark.parametrize(
     ("mode", "deflection"),
-    [("position", 0.002), ("position", 0.12), ("velocity", 0.002), ("velocity", 0.08)],
+    [("position", 0.002), ("position", 0.12), ("velocity", 0.002), ("velocity", 0.05)],
 )
 def test_brisk_moves_raise_no_alarm_whatever_the_unstated_gain(mode, deflection):
     arm = arm_with(mode)

@@ -140,10 +140,10 @@ def test_a_load_beyond_all_bounds_is_a_fault_and_is_still_held(arm):
 
 
 def test_arming_stretched_out_does_not_sag(arm):
-    stated, truth = {"robot.adds_gravity": False}, {"start": arm.stretched}
+    stated = {"robot.adds_gravity": False}
     if arm.drive == "position":  # Only its gain tells how far above the joint its setpoint lies.
-        stated["robot.servo_gain"] = truth["servo_gain"] = true_robot(arm)[1].capacity / 0.02
-    world = World(arm, stated, **truth)
+        stated["robot.servo_gain"] = list(true_robot(arm)[1].capacity / 0.02)
+    world = World(arm, stated, start=arm.stretched)
     assert world.start(1.0).travel < 0.003
 
 

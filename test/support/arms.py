@@ -131,7 +131,8 @@ class Trace(NamedTuple):
 
 class World:
     """`truth` holds keys of `simulation`. Unless it says otherwise, the joints have extra friction
-    of 0.5% of their effort limits, commands act 2 ms late, and the readings have a little noise.
+    of 0.5% of their effort limits, commands act 2 ms late, and the readings have a little noise. A
+    servo lags by 30 ms, and gives way by 0.02 rad under its motor's capacity.
     """
 
     def __init__(self, arm, settings=(), loop=None, extra_friction=0.005, **truth):
@@ -145,6 +146,8 @@ class World:
             "position_noise": 1e-5,
             "velocity_noise": 2e-3,
         }
+        if self.robot.has_servo:
+            usual |= {"servo_gain": self.robot.capacity / 0.02, "servo_lag": 0.03}
         values = {f"simulation.{k}": np.asarray(v).tolist() for k, v in (usual | truth).items()}
         self.plant = MujocoPlant(self.robot, schema.changed(config, values))
 
