@@ -151,7 +151,7 @@ class KalmanStep(CompiledRecurrence):
         self.reset()
         states.wrong_velocity[:] = wrong_velocity
         states.resolution[:] = resolution
-        states.last_position[:] = position
+        states.last_position[:] = states.last_reading[:] = position
         states.last_parameters[:] = inputs.parameters
         inputs.lost[:] = 0.0
         self.outputs.residual[:] = 0.0

@@ -82,7 +82,10 @@ def check_readings(
     has_velocity = (ca.fabs(reading.velocity) < MAX_VELOCITY) * (1 - wrong_velocity)
     has_velocity *= kernel.input("use_velocity")
 
-    changed = present * (reading.position != last_position)
+    # The return from a glitch is a change too, although it ends at the last plausible position.
+    last_reading = kernel.state("last_reading", nq)
+    kernel.advance("last_reading", ca.if_else(present, reading.position, last_reading))
+    changed = present * (reading.position != last_reading)
     repeated = present - changed
     frozen = ca.fmax(
         _unseen_travel(kernel, reading, repeated, changed, has_velocity) > tolerance,

@@ -105,7 +105,9 @@ def hold(
     # spring is at its longest and the joint still sinks, so the damping effort is taken up too.
     load = ca.if_else(continuing, kernel.state("load", robot.nu), measured_load)
     beyond_deadband = request.spring * stiffness @ (offset - limited(offset, DEADBAND))
-    is_sinking = seen.outside[driven] * velocity > 0
+    # So it is when a load has gone, and what was learned of it now drives the joint away.
+    is_driven_away = (ca.fabs(offset) >= MAX_OFFSET) * (load * velocity > 0)
+    is_sinking = ca.fmax(seen.outside[driven] * velocity > 0, is_driven_away)
     integrated = load - dt * w * (INTEGRAL_RATIO * beyond_deadband + is_sinking * damping_effort)
     # Without a spring there is nothing to integrate, so the load returns to what it first was.
     first_load = ca.if_else(continuing, kernel.state("first_load", robot.nu), measured_load)

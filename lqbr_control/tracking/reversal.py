@@ -22,7 +22,8 @@ MAX_SIZE_RATIO = 1.5
 MIN_GROWTH_RATIO = 0.7
 MAX_GROWTH_RATIO = 3.0
 # For this long after arming, a load that nobody declared may act beside a reversed motor. The
-# delivered effort is then compared with the command by its change alone.
+# delivered effort is then compared with the command by its change alone, which looks small if
+# the joint is heavier than modelled.
 ARMING_TIME = 0.3  # s
 # No other joint's unexplained effort may lately have changed by this fraction of this joint's.
 ISOLATION_FRACTION = 0.4
@@ -53,8 +54,10 @@ def is_reversed(
     growth, delivered_growth = sent_early / sent - 1, delivered_early / delivered - 1
     size_ratio = ca.fabs(delivered / sent)
     alike_in_size = (size_ratio > MIN_SIZE_RATIO) * (size_ratio < MAX_SIZE_RATIO)
-    alike_in_growth = _is_in_ratio(delivered_growth, growth)
-    alike_in_change = _is_in_ratio((delivered - delivered_early) / (sent_early - sent), 1)
+    alike_in_growth = delivered_growth > MIN_GROWTH_RATIO * growth
+    alike_in_growth *= delivered_growth < MAX_GROWTH_RATIO * growth
+    change_ratio = (delivered - delivered_early) / (sent_early - sent)
+    alike_in_change = (change_ratio > MIN_SIZE_RATIO) * (change_ratio < MAX_GROWTH_RATIO)
     just_armed = filters.kernel.states["watched_for"] < ARMING_TIME
     mirrored = opposed * ca.fmax(alike_in_size * alike_in_growth, just_armed * alike_in_change)
     mirrored *= (growth > MIN_GROWTH) * (ca.fabs(sent) > MIN_EFFORT * friction)
@@ -71,10 +74,6 @@ def is_reversed(
     filters.kernel.advance("unopposed_speed", earlier)
     gained = ca.sign(delivered) * speed - ca.fmax(ca.sign(delivered) * earlier, 0)
     return mirrored * lately * (gained > min_speed)
-
-
-def _is_in_ratio(value: ca.SX, expected: ca.SX | float) -> ca.SX:
-    return (MIN_GROWTH_RATIO * expected < value) * (value < MAX_GROWTH_RATIO * expected)
 
 
 def _is_isolated(filters: MonitorFilters, r: ca.SX, friction: ca.SX) -> ca.SX:

@@ -40,6 +40,16 @@ def test_uneven_and_overtaken_stamps_give_the_true_velocity():
     assert estimator.health["rejected"] == 28 and estimator.health["restarts"] == 0
 
 
+def test_one_glitch_from_a_driver_that_differentiates_leaves_a_still_joint_trusted():
+    estimator, names = two_links({}).estimator, ["shoulder", "elbow"]
+    positions = np.full(300, 0.3)
+    positions[100] = 0.25
+    for index, velocity in enumerate(np.diff(positions, prepend=0.3) / 0.001):
+        estimator.update(0.001 * index, names, [positions[index], 0.0], [velocity, 0.0])
+    assert not estimator.estimate.sensors.any()
+    assert estimator.time == pytest.approx(0.299)
+
+
 def test_unfiltered_positions_are_the_readings():
     loop = two_links({"estimator.filter_positions": False, "simulation.resolution": 0.001})
     loop.run(0.3)

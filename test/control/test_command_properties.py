@@ -76,11 +76,11 @@ def test_every_command_is_finite_and_within_its_limits(case, events):
             controller.arm(now)
         elif kind in ("disarm", "stop"):
             controller.disarm(now) if kind == "disarm" else controller.emergency_stop()
-        for tick in range(70 if kind == "silence" else 8):
+        for count in range(70 if kind == "silence" else 8):
             stamp, now = stamp + 0.001, now + 0.001
             reading = robot.joint_names, position, velocity
             reported = kind != "silence" and tick(estimator, controller, stamp, reading, now)
-            if reported and tick == 4:
+            if reported and count == 4:
                 planner.observe(controller.report)
                 if plan := planner.plan(controller.report):
                     controller.receive(plan)
