@@ -264,3 +264,27 @@ def test_the_stop_controller_takes_over_from_a_forward_controller_that_is_not_na
         system.trigger("controller/disarm")
         system.wait(lambda: system.mode is Mode.DISARMED and system.commanding == ["hold"])
         assert not system.faults
+
+
+def test_the_watchdog_stops_a_velocity_drive_and_hands_it_over_on_shutdown(tmp_path):
+    psutil = pytest.importorskip("psutil")
+    values = {"drive.mode": "velocity", "drive.stop_controller": "hold", "watchdog.timeout": 0.1}
+    with MockRobot(tmp_path, values) as system:
+        system.spawn()
+        system.arm()
+        children = psutil.Process(system.launch.pid).children()
+        loop, watchdog = (
+            next(child for child in children if name in " ".join(child.cmdline()[:4]))
+            for name in ("control_loop", "watchdog")
+        )
+        start = system.position
+        system.go_to(start + 0.5)
+        system.wait(lambda: system.velocity.min() > 0.1)
+        loop.kill()
+        system.wait(lambda: system.takeovers)
+        system.run(1.0)
+        assert np.abs(system.velocity).max() < 0.01
+        watchdog.send_signal(signal.SIGINT)
+        system.wait(lambda: system.commanding == ["hold"])
+        system.assert_stands()
+        assert (system.position - start).max() < 0.25

@@ -48,3 +48,13 @@ def test_arming_is_refused_if_a_controller_manager_cannot_be_asked(tmp_path):
         system.run(0.5)
         system.wait(lambda: "is active" in system.trigger("controller/arm").message)
         assert system.mode is Mode.DISARMED
+
+
+def test_arming_is_refused_if_a_driver_of_joint_states_ignores_the_gains(tmp_path):
+    drive = {"mode": "impedance", "output": "joint_state", "command_topic": "commands"}
+    values = {f"drive.{key}": value for key, value in drive.items()}
+    with System(*configured("arm", values), tmp_path, without=["plant"]) as system:
+        system.commands["plant"] += ["-r", "commands/kd:=unused"]
+        system.start("plant")
+        system.wait(lambda: "gains on commands/kd" in system.trigger("controller/arm").message)
+        assert system.mode is Mode.DISARMED
