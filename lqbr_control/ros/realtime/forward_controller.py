@@ -254,7 +254,8 @@ class ControllerManager:
         return bool(answer and answer.ok)
 
     async def _pause(self) -> None:
-        node, over = self._node, Future(executor=self._node.executor)
+        node = self._node
+        over: Future = Future(executor=node.executor)
 
         def end() -> None:
             if not over.done():
