@@ -14,10 +14,10 @@ MAX_ACCELERATION_NOISE = 0.64  # rad/s^2
 class MonitorFilters:
     """Named filters of per-joint signals. They are reset for a joint that is not `watched`."""
 
-    def __init__(self, kernel: Recurrence, dt: ca.SX, watched: ca.SX) -> None:
+    def __init__(self, kernel: Recurrence, dt: ca.SX, watched: ca.SX, speedup: float = 1) -> None:
         self.kernel, self.dt, self.watched = kernel, dt, watched
         noise = ca.mmax(kernel.inputs["position_noise"])
-        self.bandwidth = ca.fmin(MAX_BANDWIDTH, ca.sqrt(MAX_ACCELERATION_NOISE / noise))
+        self.bandwidth = speedup * ca.fmin(MAX_BANDWIDTH, ca.sqrt(MAX_ACCELERATION_NOISE / noise))
         # How far the second-order filter has risen since its reset, from 0 to 1.
         self.step_response = self.second_order("step_response", ca.SX.ones(watched.numel()))
 

@@ -28,7 +28,6 @@ class ServoHoldSignals(NamedTuple):
 
     holding: ca.SX  # whether each joint is held, through a reading that is trusted
     position: ca.SX  # measured
-    slip: ca.SX
     following_error: ca.SX
     max_unit_weight: ca.SX
 
@@ -48,9 +47,10 @@ def giving_way(
     negligible = NEGLIGIBLE_ERROR * bounds.at_rest
     judged_by = trial.TrialSignals(
         position=signals.position,
-        slip=signals.slip,
-        force=-settled_error,
-        min_change=negligible,
+        slip=0 * holding,
+        # Friction changes a lightly loaded joint's error by a large fraction, but not the norm.
+        force=holding * ca.norm_2(holding * settled_error / kernel.inputs["following_tolerance"]),
+        min_change=NEGLIGIBLE_ERROR,
         is_outside=ca.fabs(settled_error) > OUTSIDE_ERROR * bounds.at_rest + bounds.dynamic,
         max_unit_weight=signals.max_unit_weight,
         continuing=continuing,

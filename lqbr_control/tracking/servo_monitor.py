@@ -33,6 +33,10 @@ SAGGING_BANDWIDTH = 30.0  # rad/s
 # The model's error changes with the pose, so what the integral action has added counts as outside
 # only until the joint has moved on by about this much.
 FORGETTING_TRAVEL = 0.1  # rad or m
+MOVING_SPEED = 0.01  # rad/s of the model
+# A joint's pace is its speed over its model's. It moves freely at this fraction of its best pace.
+KEEPING_UP = 0.35
+MIN_PACE = 0.1
 
 
 class ServoMotion(NamedTuple):
@@ -42,6 +46,7 @@ class ServoMotion(NamedTuple):
     model_velocity: ca.SX
     model_acceleration: ca.SX
     inertial_effort: ca.SX  # M a of the model
+    is_led: ca.SX  # whether a goal is moving the model
     lateness: ca.SX  # s for which joint states have lately been missing
 
 
@@ -53,6 +58,7 @@ class ServoBounds(NamedTuple):
     unloaded: ca.SX  # the size of both, without any payload's part
     at_rest: ca.SX  # the part for noise, backlash and friction
     dynamic: ca.SX  # the part for what the servo's model lacks in motion
+    noise: ca.SX  # a standard deviation of what the servo's equation leaves out
     compliance: ca.SX  # rad/(N m): the highest that is still likely
 
 
@@ -87,26 +93,25 @@ def servo_bounds(
     by_sag = ca.if_else(sagging > SAGGED, by_sag, kernel.state("compliance_by_sag", robot.nu))
     kernel.advance("compliance_by_sag", by_sag)
     shown = ca.fmax(mean.compliance, ca.fmin(by_sag, max_compliance))
-    like_others = ca.fmin(ca.mmax(shown * capacity) / capacity, max_compliance)
-    likely = ca.fmax(
-        shown, ca.fmin(like_others, mean.compliance + SIGNIFICANCE * deviation.compliance)
-    )
+    likely = ca.fmin(ca.mmax(shown * capacity) / capacity, max_compliance)
     compliance = ca.fmax(likely, mean.compliance + deviation.compliance / 2)
     at_rest = kernel.input("following_tolerance", robot.nu)
     at_rest += 2 * friction * compliance  # Friction may go from one end of its band to the other.
 
     # A delay that passes for lag, and a servo of higher order, err in step with the acceleration.
     total_lag = mean.lag + deviation.lag + robot.dynamics.parameters["loop_delay"]
-    dynamic = (TIMING_ERROR + motion.lateness) * ca.fabs(motion.model_velocity)
-    dynamic += total_lag**2 / 2 * ca.fabs(motion.model_acceleration)
-    dynamic += EFFORT_ERROR * likely * ca.fabs(motion.inertial_effort)
+    timing = (TIMING_ERROR + motion.lateness) * ca.fabs(motion.model_velocity)
+    timing += total_lag**2 / 2 * ca.fabs(motion.model_acceleration)
     moving = ca.fmin(ca.mmax(ca.fabs(motion.model_velocity)) / FULL_SPEED, 1)
-    dynamic += moving * MOVING_ERROR * likely * capacity
+    effort_error = EFFORT_ERROR * ca.fabs(motion.inertial_effort) + moving * MOVING_ERROR * capacity
+    unlearned = deviation.lag * ca.fabs(motion.velocity)
+    unlearned += deviation.compliance * (
+        ca.fabs(motion.inertial_effort) + moving * effort_error / 2
+    )
+    dynamic = motion.is_led * (timing + likely * effort_error + SIGNIFICANCE * unlearned)
     lingering = low_pass(kernel.state("dynamic_bound", robot.nu), 0, RINGING_BANDWIDTH, dt)
     dynamic = kernel.advance("dynamic_bound", ca.fmax(dynamic, lingering))
-    unlearned = deviation.lag * ca.fabs(motion.velocity)
-    unlearned += deviation.compliance * ca.fabs(motion.inertial_effort)
-    symmetric = at_rest + dynamic + SIGNIFICANCE * unlearned
+    symmetric = at_rest + dynamic
     symmetric *= ca.DM(np.where(robot.unguarded[robot.actuated], SWINGING_FACTOR, 1.0))
     # A servo that has been seen to sag gets twice as long for it.
     softness = ca.fmax(sagging * SAGGING_OVERSHOOT * max_compliance, sagging**0.25 * shown)
@@ -121,8 +126,20 @@ def servo_bounds(
         unloaded=symmetric,
         at_rest=at_rest,
         dynamic=dynamic,
+        noise=(kernel.inputs["following_tolerance"] + timing + mean.compliance * effort_error) / 2,
         compliance=compliance,
     )
+
+
+def moves_freely(kernel: Recurrence, motion: ServoMotion) -> ca.SX:
+    """Whether each joint keeps up with its model as well as it has done in this move.
+
+    One that is held back would teach a soft and slow servo, and so hide the contact.
+    """
+    is_moving = ca.fabs(motion.model_velocity) > MOVING_SPEED
+    pace = ca.if_else(is_moving, clip(motion.velocity / motion.model_velocity, 0, 1), 0)
+    best_pace = ca.fmax(is_moving * kernel.state("best_pace", pace.numel()), pace)
+    return pace > ca.fmax(KEEPING_UP * kernel.advance("best_pace", best_pace), MIN_PACE)
 
 
 def contact_ratio(

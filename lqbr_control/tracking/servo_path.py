@@ -16,7 +16,7 @@ from lqbr_control.drives import ServoDrive
 from lqbr_control.kernels.signals import all_finite, clip, low_pass
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies.policy import Structure
-from lqbr_control.tracking import dead_reckoning, guards, servo_hold, servo_monitor
+from lqbr_control.tracking import dead_reckoning, guards, servo_drift, servo_hold, servo_monitor
 from lqbr_control.tracking.control_path import ControlPath, LawChecks, Source
 from lqbr_control.tracking.load import configured_weight
 from lqbr_control.tracking.model_error import unit_weights
@@ -24,8 +24,9 @@ from lqbr_control.tracking.monitor_filters import MonitorFilters
 from lqbr_control.tracking.servo_observer import ServoObserver, ServoSignals
 from lqbr_control.tracking.stillness import watch_stillness
 
-MOVING_SPEED = 0.01  # rad/s
-KEEPING_UP = 0.7  # of the model's speed
+FILTER_SPEEDUP = 2.0  # over the monitor of efforts, which needs one more derivative of the readings
+ARMED = 0.01  # the allowance for sagging, below which a drift is no longer part of the arming
+RESTING_SPEED = 0.001  # rad/s of the reference
 LATENESS_BANDWIDTH = 10.0  # rad/s at which a gap in the joint states is forgotten
 
 
@@ -40,6 +41,12 @@ class ServoPath(ControlPath):
         self._model_error = ca.SX.zeros(robot.nq)  # The model has none against itself.
         self._reading = self._estimate.position + self._estimate.residual
         self._period = self.kernel.input("period")
+
+        # Unless a goal leads it, the model moves only in answer to the errors being judged.
+        follows_a_motion = ca.mmax(ca.fabs(self._reference_velocity)) > RESTING_SPEED
+        self._is_led = (self._source < Source.HOLD) * ca.fmax(
+            follows_a_motion, 1 - self._must_track[self._driven]
+        )
 
         self.state = self._state()
         planned = self._policy(structure)
@@ -103,7 +110,10 @@ class ServoPath(ControlPath):
         """The following error, and the bounds within which it is the model's own."""
         kernel, robot, dt, nu = self.kernel, self._robot, self._dt, self._robot.nu
         restarts, position = self._restarts, self._reading[self._driven]
-        self._observer = observer = ServoObserver(kernel, robot, self._drive.integrates, dt)
+        self._drift = self._creeps = ca.SX(0)
+        if self._drive.integrates:
+            self._drift, self._creeps = kernel.state("drift", nu), kernel.state("creeps")
+        self._observer = observer = ServoObserver(kernel, robot, self._drift, dt)
         prior = observer.prior
 
         # Without a command, the drive is taken to hold the robot just where it is.
@@ -117,7 +127,7 @@ class ServoPath(ControlPath):
         self._added_effort = self._servo_effort - kernel.advance("first_effort", first_effort)
 
         watched = self._sighted * (1 - restarts)
-        filters = MonitorFilters(kernel, dt, watched)
+        filters = MonitorFilters(kernel, dt, watched, FILTER_SPEEDUP)
         self._watched = watched
         velocity = (position - kernel.state("last_reading", nu)) / dt
         kernel.advance("last_reading", position)
@@ -131,6 +141,7 @@ class ServoPath(ControlPath):
             model_velocity=filters.second_order("model_velocity", self._driven_state[1]),
             model_acceleration=filters.second_order("acceleration", acceleration[self._driven]),
             inertial_effort=filters.second_order("inertial", self._inertia @ acceleration),
+            is_led=self._is_led,
             lateness=kernel.advance("lateness", ca.fmax(lateness, dt - self._period)),
         )
         self._deflection = filters.second_order("deflection", deflection) + first_offset
@@ -165,16 +176,13 @@ class ServoPath(ControlPath):
         back within the limits.
         """
         kernel, observer, prior = self.kernel, self._observer, self._observer.prior
-        wanted, measured = self._motion.model_velocity, self._motion.velocity
+        moves_freely = servo_monitor.moves_freely(kernel, self._motion)
         signals = ServoSignals(
             velocity=self._motion.velocity,
             effort=self._filtered_effort,
-            deviation=(kernel.inputs["following_tolerance"] + self._bounds.dynamic) / 2,
-            # A joint that is held back would teach a soft and slow servo, and so hide the contact.
-            is_moving=(ca.fabs(wanted) > MOVING_SPEED)
-            * (measured * wanted > KEEPING_UP * wanted**2),
+            deviation=self._bounds.noise,
             learns_offset=self._watched,
-            learns_servo=self._watched * (self._source < Source.HOLD),
+            learns_servo=self._watched * self._is_led * moves_freely,
         )
         self._servo = servo = observer.update(self._innovation, signals)
         offset_change = servo.offset - prior.offset
@@ -192,7 +200,6 @@ class ServoPath(ControlPath):
         signals = servo_hold.ServoHoldSignals(
             holding=holding,
             position=self._reading[driven],
-            slip=watch_stillness(kernel, robot, self._reading, dt)[driven],
             following_error=self._following_error,
             max_unit_weight=self._max_unit_weight,
         )
@@ -201,6 +208,8 @@ class ServoPath(ControlPath):
         # In the hold, only giving way may lessen the error, or a load would pass for a contact.
         faded = servo_monitor.fade(self._windup, self._motion, bounds, self._sagging, dt)
         windup = ca.if_else(holding, self._windup - given, faded)
+        # A drive that creeps does not wind up.
+        windup = low_pass(windup, 0, self._creeps * self._observer.bandwidth, dt)
         kernel.advance("windup", windup)
         # On a restart, the offset is whatever leaves the setpoint as it stands.
         q, v = self._driven_state
@@ -209,16 +218,25 @@ class ServoPath(ControlPath):
         first_offset = ca.if_else(restarts, offset, kernel.states["first_offset"])
         kernel.advance("first_offset", first_offset)
         kernel.advance("carried_offset", offset - windup - first_offset)
-        drift = self._watched * (given == 0) * servo.drift
-        self._servo = servo._replace(offset=offset, drift=drift)
+        self._servo = servo._replace(offset=offset)
         self._observer.advance(self._servo, restarts)
+        if self._drive.integrates:
+            evidence = servo_drift.DriftSignals(
+                offset_change=servo.offset - self._observer.prior.offset,
+                bandwidth=self._observer.bandwidth,
+                watched=self._watched,
+                is_arming=(self._sagging > ARMED) * (1 - self._is_led),
+                is_left_alone=holding * kernel.states["braked"] * (given == 0),
+                velocity=self._motion.velocity,
+            )
+            self._drift = servo_drift.learn_drift(kernel, evidence, dt)
 
     def _command(self, effort: ca.SX, acceleration: ca.SX, shift: ca.SX) -> ca.SX:
         """The command that takes the setpoint along, within the limits on position and speed."""
         drive, driven, servo = self._drive, self._driven, self._servo
         q, v = self._driven_state
         deflection = drive.deflection(v, self._added_effort, servo.lag, servo.compliance)
-        target_rate = v + servo.lag * acceleration[driven] + servo.drift
+        target_rate = v + servo.lag * acceleration[driven] + self._drift
         command = drive.command(
             self._setpoint, q + shift + deflection + servo.offset, target_rate, self._period
         )
@@ -259,6 +277,7 @@ class ServoPath(ControlPath):
             self._motion_alarm(),
         )
         kernel.output_record(LawChecks(policy_is_finite, ca.mmax(alarms), any_unexplained=0))
+        watch_stillness(kernel, self._robot, self._reading, self._dt)
         kernel.output("standing", self._still)
         kernel.output("first_command", self._still)
         kernel.output("weight", configured_weight(self._robot))

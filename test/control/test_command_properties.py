@@ -15,6 +15,7 @@ from lqbr_control.job import finish
 from lqbr_control.messages.report import COMMANDING
 from lqbr_control.mpc.planner import Planner
 from lqbr_control.tracking.controller import Controller
+from lqbr_control.tracking.tick import tick
 
 NUMBERS = st.one_of(st.floats(-3, 3), st.floats(), st.sampled_from([1e14, -1e300, 1e-300]))
 SETTINGS = [

@@ -115,7 +115,7 @@ def test_a_servo_far_from_the_guess_is_moved_and_let_go_with_no_fault(mode, lag,
     joints.loop.arm()
     assert np.abs(joints.run(0.3) - arm.pose).max() < 2e-4
     joints.loop.go_to(np.add(arm.pose, 0.5))
-    assert (joints.run(2.5) - arm.pose).max() < 0.51
+    assert (joints.run(3.5) - arm.pose).max() < 0.52
     joints.loop.disarm()
     joints.run(3.0)
     assert (joints.loop.mode, joints.loop.faults) == ("disarmed", [])

@@ -205,6 +205,9 @@ def test_a_loaded_motor_that_is_reversed_is_caught_before_the_arm_falls(arm):
     elbow = name_of(arm, len(arm.pose) - 4)
     world = World(arm, {"robot.adds_gravity": False}, drive_fault="reversed", mishap_joints=[elbow])
     run = world.start(1.5)
+    if world.robot.has_servo and not world.faults:  # It stands until it is asked to move.
+        world.loop.go_to(world.q + 0.2)
+        run = world.run(1.5)
     assert run.speed < 2.0
     assert np.abs(run.q - arm.pose).max() < 0.3
     assert reversal_fault(world, elbow) in world.faults
