@@ -13,7 +13,9 @@ from lqbr_control.kernels.recurrence import Recurrence
 from lqbr_control.kernels.signals import limited, low_pass
 
 DRIFT_RATIO = 0.3  # the drift's bandwidth over the offset's, which about damps the two critically
-MAX_DRIFT = 0.3  # rad/s
+MAX_DRIFT = 0.5  # rad/s
+# Friction holds such a drive's joint until its command is large, so it may be this much more off.
+CREEPING_TOLERANCE = 0.05  # rad
 CREEPING_SPEED = 0.015  # rad/s
 CREEPING_BANDWIDTH = 2.0  # rad/s, so a held joint must creep for about half a second
 
@@ -25,6 +27,7 @@ class DriftSignals(NamedTuple):
     bandwidth: ca.SX  # rad/s, of that correction
     watched: ca.SX
     is_arming: ca.SX  # whether the robot has just been armed, and has no goal yet
+    has_sagged: ca.SX  # whether a servo that does not creep would have come to rest by now
     is_left_alone: ca.SX  # whether the joint is held, and its setpoint is not being moved
     velocity: ca.SX  # measured
 
@@ -37,7 +40,7 @@ def learn_drift(kernel: Recurrence, signals: DriftSignals, dt: ca.SX) -> ca.SX:
         held_speed, signals.is_left_alone * signals.velocity, CREEPING_BANDWIDTH, dt
     )
     kernel.advance("held_speed", held_speed)
-    shown = ca.fmax(ca.fabs(held_speed), (1 - signals.is_arming) * ca.fabs(drift))
+    shown = ca.fmax(ca.fabs(held_speed), signals.has_sagged * ca.fabs(drift))
     creeps = kernel.advance("creeps", ca.fmax(creeps, ca.mmax(shown) > CREEPING_SPEED))
     learned = limited(drift + DRIFT_RATIO * signals.bandwidth * signals.offset_change, MAX_DRIFT)
     return kernel.advance("drift", signals.watched * ca.fmax(creeps, signals.is_arming) * learned)

@@ -142,6 +142,7 @@ class ServoPath(ControlPath):
             model_acceleration=filters.second_order("acceleration", acceleration[self._driven]),
             inertial_effort=filters.second_order("inertial", self._inertia @ acceleration),
             is_led=self._is_led,
+            creeping_tolerance=self._creeps * servo_drift.CREEPING_TOLERANCE,
             lateness=kernel.advance("lateness", ca.fmax(lateness, dt - self._period)),
         )
         self._deflection = filters.second_order("deflection", deflection) + first_offset
@@ -226,6 +227,7 @@ class ServoPath(ControlPath):
                 bandwidth=self._observer.bandwidth,
                 watched=self._watched,
                 is_arming=(self._sagging > ARMED) * (1 - self._is_led),
+                has_sagged=self._sagging < servo_monitor.SAGGED,
                 is_left_alone=holding * kernel.states["braked"] * (given == 0),
                 velocity=self._motion.velocity,
             )

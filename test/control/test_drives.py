@@ -145,7 +145,7 @@ def test_a_velocity_drive_without_integral_action_still_carries_a_load_to_its_go
     arm = arm_with("velocity")
     loop = control_loop(arm, {"goal.speed": 0.5})
     plant = World(ARMS["bundled"], payload_mass=1.0).plant
-    gain = 40 * np.diag(plant.robot.mass_matrix(arm.pose))
+    gain = 100 * np.diag(plant.robot.mass_matrix(arm.pose))
     goal = np.add(arm.pose, 0.3)
     for tick in range(5000):
         if tick == 100:
