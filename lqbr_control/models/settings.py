@@ -149,6 +149,11 @@ class RobotSettings:
         "controller starts from this value, or from 0 if empty, and learns the true one.",
         **SERVO_LAG,
     )
+    servo_creeps: bool = setting(
+        False,
+        "Set this true if a velocity drive creeps under a load, because it has no integral action. "
+        "Contact is then noticed later. A drive that creeps on arming is recognized without this.",
+    )
 
     def build(self, description: str | bytes, drive: Drive) -> Robot:
         """The robot that these settings make of a URDF's text."""

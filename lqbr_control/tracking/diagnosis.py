@@ -85,9 +85,11 @@ class Diagnosis:
                 f"joint {name!r} is blocked, or has touched something, and is {size} off: if "
                 "nothing is in the way, state robot.servo_gain, or raise safety.following_error"
             )
+        takes_velocities = robot.drive.interfaces == ("velocity",)
         return (
             f"joint {name!r} moves away from its command, by {size}: it is pushed, or its motor "
             "has failed or turns the wrong way"
+            + (", or it needs robot.servo_creeps" if takes_velocities else "")
         )
 
     def _effort_fault(self) -> str | None:

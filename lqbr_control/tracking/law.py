@@ -164,6 +164,7 @@ class ServoLaw(ControlLaw):
     def __init__(
         self, robot: Robot, drive: ServoDrive, structure: Structure | None, tool_frame: str
     ) -> None:
+        self._drive = drive
         super().__init__(robot, ServoPath(robot, drive, structure, tool_frame))
 
     def settings(self, config: Config, limits: Limits) -> dict[str, Any]:
@@ -173,6 +174,8 @@ class ServoLaw(ControlLaw):
             "safety.following_error", config.safety.following_error, robot.actuated_names
         )
         noise = shared["position_noise"][robot.actuated]
+        if self._drive.integrates:
+            shared["said_to_creep"] = config.robot.servo_creeps
         return shared | {
             "period": 1 / config.controller.rate,
             "servo_lowest": lowest.ravel(),

@@ -2,7 +2,7 @@
 
 Such a drive needs a constant command to stand still, so its offset drifts. A drive that does have
 integral action looks just the same while it presses ever harder on something. So the drift is
-learned only once the drive has shown that it creeps: on arming, or in the hold.
+learned only if the user says that the drive creeps, or if it does so from the moment of arming.
 """
 
 from typing import NamedTuple
@@ -10,14 +10,18 @@ from typing import NamedTuple
 import casadi as ca
 
 from lqbr_control.kernels.recurrence import Recurrence
-from lqbr_control.kernels.signals import limited, low_pass
+from lqbr_control.kernels.signals import limited
 
 DRIFT_RATIO = 0.3  # the drift's bandwidth over the offset's, which about damps the two critically
 MAX_DRIFT = 0.5  # rad/s
+# A drive creeps if, with no goal, a joint has sunk this far by the first of these times, and still
+# needs this command at the second. One that only sags has come to rest by then.
+EARLY_TIME = 0.15  # s after arming
+EARLY_SINKING = 0.001  # rad
+LATE_TIME = 0.7  # s
+CREEPING_SPEED = 0.015  # rad/s
 # Friction holds such a drive's joint until its command is large, so it may be this much more off.
 CREEPING_TOLERANCE = 0.05  # rad
-CREEPING_SPEED = 0.015  # rad/s
-CREEPING_BANDWIDTH = 2.0  # rad/s, so a held joint must creep for about half a second
 
 
 class DriftSignals(NamedTuple):
@@ -26,21 +30,21 @@ class DriftSignals(NamedTuple):
     offset_change: ca.SX  # rad by which this tick has corrected the offset
     bandwidth: ca.SX  # rad/s, of that correction
     watched: ca.SX
-    is_arming: ca.SX  # whether the robot has just been armed, and has no goal yet
-    has_sagged: ca.SX  # whether a servo that does not creep would have come to rest by now
-    is_left_alone: ca.SX  # whether the joint is held, and its setpoint is not being moved
-    velocity: ca.SX  # measured
+    watched_for: ca.SX  # s
+    is_led: ca.SX  # by a goal
+    following_error: ca.SX
 
 
-def learn_drift(kernel: Recurrence, signals: DriftSignals, dt: ca.SX) -> ca.SX:
+def learn_drift(kernel: Recurrence, signals: DriftSignals) -> ca.SX:
     """Return the next value of the state `drift` [rad/s], and keep the state `creeps`."""
-    drift, creeps = kernel.states["drift"], kernel.states["creeps"]
-    held_speed = kernel.state("held_speed", drift.numel())
-    held_speed = low_pass(
-        held_speed, signals.is_left_alone * signals.velocity, CREEPING_BANDWIDTH, dt
-    )
-    kernel.advance("held_speed", held_speed)
-    shown = ca.fmax(ca.fabs(held_speed), signals.has_sagged * ca.fabs(drift))
-    creeps = kernel.advance("creeps", ca.fmax(creeps, ca.mmax(shown) > CREEPING_SPEED))
+    drift, age = kernel.states["drift"], signals.watched_for
+    has_sunk = ca.fabs(signals.following_error) > EARLY_SINKING
+    is_suspect = ca.if_else(age < EARLY_TIME, has_sunk, kernel.state("may_creep", drift.numel()))
+    is_suspect *= signals.watched * (1 - signals.is_led)
+    is_late = age > LATE_TIME
+    kernel.advance("may_creep", is_suspect * (1 - is_late))
+    shown = ca.mmax(is_suspect * is_late * (ca.fabs(drift) > CREEPING_SPEED))
+    known = ca.fmax(kernel.states["creeps"], kernel.input("said_to_creep"))
+    creeps = kernel.advance("creeps", ca.fmax(known, shown))
     learned = limited(drift + DRIFT_RATIO * signals.bandwidth * signals.offset_change, MAX_DRIFT)
-    return kernel.advance("drift", signals.watched * ca.fmax(creeps, signals.is_arming) * learned)
+    return kernel.advance("drift", signals.watched * ca.fmax(creeps, is_suspect) * learned)

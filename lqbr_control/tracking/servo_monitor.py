@@ -105,14 +105,12 @@ def servo_bounds(
     timing += total_lag**2 / 2 * ca.fabs(motion.model_acceleration)
     moving = ca.fmin(ca.mmax(ca.fabs(motion.model_velocity)) / FULL_SPEED, 1)
     effort_error = EFFORT_ERROR * ca.fabs(motion.inertial_effort) + moving * MOVING_ERROR * capacity
-    unlearned = deviation.lag * ca.fabs(motion.velocity)
-    unlearned += deviation.compliance * (
-        ca.fabs(motion.inertial_effort) + moving * effort_error / 2
-    )
-    dynamic = motion.is_led * (timing + likely * effort_error + SIGNIFICANCE * unlearned)
+    unlearned = ca.fabs(motion.inertial_effort) + moving * effort_error / 2
+    dynamic = timing + likely * effort_error + SIGNIFICANCE * deviation.compliance * unlearned
     lingering = low_pass(kernel.state("dynamic_bound", robot.nu), 0, RINGING_BANDWIDTH, dt)
-    dynamic = kernel.advance("dynamic_bound", ca.fmax(dynamic, lingering))
-    symmetric = at_rest + dynamic
+    dynamic = kernel.advance("dynamic_bound", ca.fmax(motion.is_led * dynamic, lingering))
+    unlearned_lag = motion.is_led * SIGNIFICANCE * deviation.lag * ca.fabs(motion.velocity)
+    symmetric = at_rest + dynamic + unlearned_lag
     symmetric *= ca.DM(np.where(robot.unguarded[robot.actuated], SWINGING_FACTOR, 1.0))
     # A servo that has been seen to sag gets twice as long for it.
     softness = ca.fmax(sagging * SAGGING_OVERSHOOT * max_compliance, sagging**0.25 * shown)

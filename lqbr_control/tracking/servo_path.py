@@ -25,7 +25,6 @@ from lqbr_control.tracking.servo_observer import ServoObserver, ServoSignals
 from lqbr_control.tracking.stillness import watch_stillness
 
 FILTER_SPEEDUP = 2.0  # over the monitor of efforts, which needs one more derivative of the readings
-ARMED = 0.01  # the allowance for sagging, below which a drift is no longer part of the arming
 RESTING_SPEED = 0.001  # rad/s of the reference
 LATENESS_BANDWIDTH = 10.0  # rad/s at which a gap in the joint states is forgotten
 
@@ -226,12 +225,11 @@ class ServoPath(ControlPath):
                 offset_change=servo.offset - self._observer.prior.offset,
                 bandwidth=self._observer.bandwidth,
                 watched=self._watched,
-                is_arming=(self._sagging > ARMED) * (1 - self._is_led),
-                has_sagged=self._sagging < servo_monitor.SAGGED,
-                is_left_alone=holding * kernel.states["braked"] * (given == 0),
-                velocity=self._motion.velocity,
+                watched_for=kernel.next_states["watched_for"],
+                is_led=self._is_led,
+                following_error=self._following_error,
             )
-            self._drift = servo_drift.learn_drift(kernel, evidence, dt)
+            self._drift = servo_drift.learn_drift(kernel, evidence)
 
     def _command(self, effort: ca.SX, acceleration: ca.SX, shift: ca.SX) -> ca.SX:
         """The command that takes the setpoint along, within the limits on position and speed."""
