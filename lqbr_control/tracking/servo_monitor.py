@@ -58,9 +58,17 @@ class ServoBounds(NamedTuple):
     upper: ca.SX
     unloaded: ca.SX  # the size of both, without any payload's part
     at_rest: ca.SX  # the part for noise, backlash and friction
+    unproven: ca.SX  # of that, the part for friction on a servo softer than it has shown itself
     dynamic: ca.SX  # the part for what the servo's model lacks in motion
     noise: ca.SX  # a standard deviation of what the servo's equation leaves out
     compliance: ca.SX  # rad/(N m): the highest that is still likely
+
+
+class Pace(NamedTuple):
+    """How well each joint keeps up with its model, beside its best in this move."""
+
+    is_free: ca.SX  # One that is not would teach a soft and slow servo, and so hide a contact.
+    is_held_back: ca.SX  # It has been keeping up, and no longer does.
 
 
 def sagging_allowance(kernel: Recurrence, watched: ca.SX, dt: ca.SX) -> ca.SX:
@@ -124,25 +132,28 @@ def servo_bounds(
         upper=ca.fmax(picked_up, put_down) + symmetric,
         unloaded=symmetric,
         at_rest=at_rest,
+        unproven=2 * friction * (compliance - likely),
         dynamic=dynamic,
         noise=(kernel.inputs["following_tolerance"] + timing + mean.compliance * effort_error) / 2,
         compliance=compliance,
     )
 
 
-def moves_freely(kernel: Recurrence, motion: ServoMotion) -> ca.SX:
-    """Whether each joint keeps up with its model as well as it has done in this move.
-
-    One that is held back would teach a soft and slow servo, and so hide the contact.
-    """
+def watch_pace(kernel: Recurrence, motion: ServoMotion) -> Pace:
     is_moving = ca.fabs(motion.model_velocity) > MOVING_SPEED
     pace = ca.if_else(is_moving, clip(motion.velocity / motion.model_velocity, 0, 1), 0)
     best_pace = ca.fmax(is_moving * kernel.state("best_pace", pace.numel()), pace)
-    return pace > ca.fmax(KEEPING_UP * kernel.advance("best_pace", best_pace), MIN_PACE)
+    is_free = pace > ca.fmax(KEEPING_UP * kernel.advance("best_pace", best_pace), MIN_PACE)
+    return Pace(is_free=is_free, is_held_back=(1 - is_free) * (best_pace > KEEPING_UP))
 
 
 def contact_ratio(
-    kernel: Recurrence, error: ca.SX, position: ca.SX, bounds: ServoBounds, watched: ca.SX
+    kernel: Recurrence,
+    error: ca.SX,
+    position: ca.SX,
+    bounds: ServoBounds,
+    pace: Pace,
+    watched: ca.SX,
 ) -> ca.SX:
     """The stronger of two signs of contact, each divided by its limit.
 
@@ -155,8 +166,9 @@ def contact_ratio(
     kernel.advance("stuck_position", ca.if_else(is_stuck, stuck_position, position))
     stuck_error = ca.if_else(is_stuck, kernel.state("stuck_error", nu), error)
     growth = ca.fmin(ca.fabs(error), ca.fabs(error - kernel.advance("stuck_error", stuck_error)))
-    beyond = ca.fmax(error / bounds.upper, error / bounds.lower)
-    return ca.fmax(beyond, growth / bounds.unloaded)
+    # A joint that is stopped in mid-move has already had all of its friction against it.
+    max_growth = bounds.unloaded - pace.is_held_back * bounds.unproven
+    return ca.fmax(ca.fmax(error / bounds.upper, error / bounds.lower), growth / max_growth)
 
 
 def fade(

@@ -166,7 +166,8 @@ class ServoPath(ControlPath):
         )
         error = self._following_error
         self._outside = error - clip(error, bounds.lower, bounds.upper)
-        ratio = servo_monitor.contact_ratio(kernel, error, position, bounds, watched)
+        self._pace = servo_monitor.watch_pace(kernel, motion)
+        ratio = servo_monitor.contact_ratio(kernel, error, position, bounds, self._pace, watched)
         kernel.output("contact_ratio", ratio)
 
     def _learn(self) -> ca.SX:
@@ -175,14 +176,13 @@ class ServoPath(ControlPath):
         The setpoint stays as it is. The policy then sees where the joint really is, and brings it
         back within the limits.
         """
-        kernel, observer, prior = self.kernel, self._observer, self._observer.prior
-        moves_freely = servo_monitor.moves_freely(kernel, self._motion)
+        observer, prior = self._observer, self._observer.prior
         signals = ServoSignals(
             velocity=self._motion.velocity,
             effort=self._filtered_effort,
             deviation=self._bounds.noise,
             learns_offset=self._watched,
-            learns_servo=self._watched * self._is_led * moves_freely,
+            learns_servo=self._watched * self._is_led * self._pace.is_free,
         )
         self._servo = servo = observer.update(self._innovation, signals)
         offset_change = servo.offset - prior.offset
