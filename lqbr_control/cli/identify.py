@@ -1,10 +1,16 @@
 """Fit the uncertain parameters to a ROS 2 bag or a recording, and print the new configuration."""
 
 import argparse
+import statistics
+from itertools import compress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lqbr_control.cli import common
 from lqbr_control.cli.result import CommandResult
+
+if TYPE_CHECKING:
+    from lqbr_control.models.robot import Robot
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,8 +29,8 @@ def run(arguments: argparse.Namespace) -> CommandResult:
     found = fit(robot, config, samples)
     before, after = found.unexplained
     fitted = found.uncertainty.settings(found.theta)
-    if not config.robot.servo_gain and any("servo_gain" in name for name in found.undetermined):
-        del fitted["servo_gain"]  # Left empty, it goes on being learned.
+    if robot.has_servo and not config.robot.servo_gain:
+        _guess_undetermined_gains(fitted, found.undetermined, robot)
     settings = {f"robot.{key}": value for key, value in fitted.items()}
     values = {
         "settings": settings,
@@ -48,3 +54,15 @@ def run(arguments: argparse.Namespace) -> CommandResult:
         notes.append(f"These are at an end of their ranges, so they may lie beyond: {names}.")
     comments = "".join(f"# {note}\n" for note in notes)
     return CommandResult(values, comments + dump_config(schema.changed(config, settings)).rstrip())
+
+
+def _guess_undetermined_gains(fitted: dict, undetermined: list[str], robot: "Robot") -> None:
+    """Such a servo gives way as far as the others do. With no others, it is left to be learned."""
+    known = [f"servo_gain {name}" not in undetermined for name in robot.actuated_names]
+    deflections = (robot.capacity / fitted.pop("servo_gain")).tolist()
+    if any(known):
+        typical = statistics.mean(compress(deflections, known))
+        chosen = [
+            own if is_known else typical for own, is_known in zip(deflections, known, strict=True)
+        ]
+        fitted["servo_gain"] = (robot.capacity / chosen).tolist()

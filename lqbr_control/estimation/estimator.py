@@ -52,6 +52,7 @@ class Estimator:
         self._mean = self._filter.states.mean
         self._published_mean = self.estimate.fields.mean
 
+        self._reports_resolution = "resolution" in self.estimate.layout
         self._sent = np.zeros(robot.nu)
         self._driven = False
         self._running = False
@@ -192,6 +193,8 @@ class Estimator:
         estimate.time = self.time
         self._published_mean[:] = self._mean
         estimate.residual[:] = self._filter.outputs.residual
+        if self._reports_resolution:
+            estimate.fields.resolution[:] = self._filter.states.resolution
         if delay > 0:
             predicted = self._predictor.predict(self._mean, self.parameters, self.time, delay)
             estimate.residual += estimate.position

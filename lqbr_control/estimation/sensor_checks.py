@@ -24,6 +24,8 @@ UNFORESEEN_SPEED = 5.0  # rad/s
 STAMP_JITTER = 0.002  # s
 
 MOVING_SPEED = 0.02  # rad/s; some drives report a little less than this at rest
+MAX_BRAKING = 15.0  # rad/s^2 at which a joint may really stop between two readings
+MAX_DOUBT = 2.0  # s for which a sudden stop alone counts as a frozen reading
 MIN_STREAK = 20  # readings in a row that all changed, after which no real joint stops at once
 COARSEST_RESOLUTION = 0.01  # rad: assumed of an encoder until it shows a finer step
 
@@ -94,6 +96,11 @@ def check_readings(
     all_repeated = ca.mmin(repeated)
     reports_rest = has_velocity * (reading.velocity == 0)
     stopped_at_once = _was_moving(kernel, step, all_repeated, reading.dt) * (1 - reports_rest)
+    # A coarse encoder that has really stopped would otherwise be doubted for ever.
+    repeated_for = all_repeated * (kernel.state("repeated_for") + reading.dt)
+    stopped_at_once *= ca.fmax(
+        has_velocity, kernel.advance("repeated_for", repeated_for) < MAX_DOUBT
+    )
     # If the whole message is an old one, the joints that were at rest are not known either.
     message_frozen = all_repeated * ca.mmax(ca.fmax(frozen, stopped_at_once))
     frozen = kernel.output("frozen", ca.fmax(frozen, message_frozen))
@@ -124,7 +131,7 @@ def _was_moving(kernel: Recurrence, step: ca.SX, all_repeated: ca.SX, dt: ca.SX)
     A joint that really stops first leaves ever longer gaps between its encoder's counts.
     """
     streak = kernel.state("motion_streak", step.numel())  # readings, signed by the direction
-    direction = ca.sign(step) * (ca.fabs(step) > MOVING_SPEED * dt)
+    direction = ca.sign(step) * (ca.fabs(step) > ca.fmax(MOVING_SPEED, MAX_BRAKING * dt) * dt)
     continues = (streak * direction > 0) * (1 - kernel.state("all_repeated"))
     kernel.advance("all_repeated", all_repeated)
     next_streak = direction + continues * streak

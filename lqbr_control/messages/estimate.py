@@ -23,6 +23,8 @@ def estimate_layout(robot: Robot) -> Layout:
     """The fields of an `Estimate`, which explains each."""
     nq = robot.nq
     layout = Layout(time=1, position=nq, velocity=nq, disturbance=nq, residual=nq, sensors=nq)
+    if robot.has_servo:  # one count of each encoder, as far as it has shown
+        layout = layout.extended(resolution=nq)
     layout.group("state", "position", "velocity")
     layout.group("mean", "position", "disturbance")  # the Kalman filter's state
     return layout

@@ -12,6 +12,7 @@ from lqbr_control.models.robot import FRICTION_VELOCITY, GRAVITY, Robot, per_joi
 from lqbr_control.setting import Names, Numbers, live, setting
 
 FACTOR: dict[str, Any] = {"minimum": 0.01, "maximum": 100.0}  # the bounds of any scale factor
+ABSURD_DEFLECTION = 0.35  # rad or m of a servo, under its motor's capacity
 SERVO_GAIN: dict[str, Any] = {"unit": "N m/rad", "minimum": 1e-3, "maximum": 1e12}
 SERVO_LAG: dict[str, Any] = {"unit": "s", "minimum": 1e-6, "maximum": MAX_SERVO_LAG}
 
@@ -174,7 +175,10 @@ class RobotSettings:
             velocity_limit=self.velocity_limit or None,
             effort_limit=self.effort_limit or None,
         )
-        return replace(robot, corrections=self._corrections(robot), drive=drive)
+        robot = replace(robot, corrections=self._corrections(robot), drive=drive)
+        if robot.has_servo:
+            _check_servo_gain(robot)
+        return robot
 
     def _corrections(self, robot: Robot) -> Corrections:
         if self.payload_mass and not self.payload_frame:
@@ -195,6 +199,17 @@ class RobotSettings:
             delay=self.delay,
             servo_compliance=tuple(1 / gain),
             servo_lag=tuple(lag),
+        )
+
+
+def _check_servo_gain(robot: Robot) -> None:
+    """The setpoint leads the joint by effort / gain, so a gain far too low would throw it."""
+    deflection = robot.capacity * robot.corrections.servo_compliance
+    for motor in np.flatnonzero(deflection > ABSURD_DEFLECTION):
+        raise ModelError(
+            f"robot.servo_gain lets joint {robot.actuated_names[motor]!r} give way by "
+            f"{deflection[motor]:.2g} rad under {robot.capacity[motor]:.2g} N m, which no servo "
+            "does: give it in N m/rad, or leave it out to have it learned."
         )
 
 

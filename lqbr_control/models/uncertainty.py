@@ -15,7 +15,7 @@ MAX_UNCERTAIN = 64
 # A servo's ranges where the user gives none:
 USUAL_MAX_LAG = 0.15  # s
 MAX_DEFLECTION = 0.15  # rad or m under the motor's whole capacity, as on a hobby servo
-GAIN_TOLERANCE = 1.5  # the factor by which a stated gain may be wrong
+GAIN_TOLERANCE = 1.5  # the factor by which a servo may be softer than stated; it may be any stiffer
 # If the payload's mass is uncertain it begins theta, and any offsets of its centre follow.
 PAYLOAD_MASS = 0
 FIRST_OFFSET = 1
@@ -161,11 +161,8 @@ def with_servo_ranges(robot: Robot, settings: UncertainSettings) -> UncertainSet
     """These settings, with wide ranges for a servo's lag and gain where they have none."""
     corrections = robot.corrections
     compliance = np.resize(corrections.servo_compliance, robot.nu)
-    if compliance.any():
-        gains = np.outer(1 / compliance, [1 / GAIN_TOLERANCE, GAIN_TOLERANCE])
-    else:
-        softest = robot.capacity / MAX_DEFLECTION
-        gains = np.column_stack([softest, np.full(robot.nu, SERVO_GAIN["maximum"])])
+    softest = GAIN_TOLERANCE * compliance if compliance.any() else MAX_DEFLECTION / robot.capacity
+    gains = np.column_stack([1 / softest, np.full(robot.nu, SERVO_GAIN["maximum"])])
     return replace(
         settings,
         servo_lag=settings.servo_lag or (0.0, max(USUAL_MAX_LAG, *corrections.servo_lag)),

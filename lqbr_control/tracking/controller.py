@@ -29,6 +29,7 @@ from lqbr_control.tracking.saved_policy import SavedPolicy
 from lqbr_control.tracking.tick_clock import TickClock
 from lqbr_control.tracking.trust import Trust
 
+MOVED_DISTANCE = 0.003  # rad or m from where the robot was left, beyond which another has moved it
 BALANCE_REGION = 0.3  # rad or m from the goal, within which the regulator can take over
 
 
@@ -88,6 +89,7 @@ class Controller:
         self._affine = affine_layout(2 * robot.nq, robot.nu)  # of that block
         self._arms_itself = simulated_speed is not None
         self._first_command_time = -math.inf
+        self._left_at = np.zeros(robot.nq)  # the readings when the last command was sent
         self._lose_control(Mode.DISARMED, Source.STANDING)
         self.retune(config)
 
@@ -158,6 +160,7 @@ class Controller:
         if (blocker := self.arming_blocker(now)) is not None:
             return blocker
         self._arms_itself, self.regulator, self.release = False, None, None
+        self._law.forget_sticking()
         self.report.arming = _new_id()
         if not self.driven:
             self.adopt_command(self._law.outputs.first_command)
@@ -218,8 +221,13 @@ class Controller:
     def watch(self, other: Report) -> None:
         """While another controller drives the robot, follow its command and its findings."""
         self.trust.numbers[:] = self.report.trust[:] = other.trust
-        self.adopt_command(other.command if other.driven else None)
+        self.inherit_command(other)
         self._law.carry_on_from(other)
+
+    def inherit_command(self, other: Report) -> None:
+        """Take that report's command for the one that stands in the drive, if any does."""
+        self.adopt_command(other.command if other.driven else None)
+        np.add(other.position, other.residual, out=self._left_at)
 
     def take_over(self, other: Report, reason: str) -> None:
         """Keep the robot, starting from the command that another left standing."""
@@ -260,6 +268,8 @@ class Controller:
             return False
         if self.source is Source.APPROACH:
             self._approach(time)
+        elif self.mode is Mode.DISARMED and self.driven and self._was_moved():
+            self.adopt_command(None)
         plan = self.plan
         if self.source is Source.POLICY and plan is None:
             self._lose_plans("the plan expired")
@@ -297,6 +307,13 @@ class Controller:
             return False
         self._tick(min(dt, 2 * clock.timeout), now)
         return True
+
+    def _was_moved(self) -> bool:
+        """Whether the robot has left the pose to which the standing command would pull it back."""
+        if self._follower is None or not self.robot.drive.has_feedback:
+            return False  # A watchdog is told, and an effort pulls nowhere.
+        distance = self._estimate.position + self._estimate.residual - self._left_at
+        return bool(np.abs(distance[self.robot.actuated]).max() > MOVED_DISTANCE)
 
     def _wait(self, now: float) -> None:
         """A state is late, but not yet lost. This command does not count as a tick."""
@@ -429,6 +446,8 @@ class Controller:
 
     def _go_silent(self, mode: Mode) -> None:
         self._arms_itself, self.release = False, None
+        if self.mode in COMMANDING:
+            np.add(self.report.position, self.report.residual, out=self._left_at)
         if self.mode is not mode:
             self._lose_control(mode, Source.STANDING)
 

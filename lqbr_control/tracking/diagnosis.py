@@ -75,15 +75,15 @@ class Diagnosis:
             return None
         joint, error = robot.actuated[motor], outputs.following_error[motor]
         name = robot.joint_names[joint]
-        size = f"{1000 * abs(error):.2g} {'mm' if robot.slides[joint] else 'mrad'}"
+        size = f"{1000 * abs(error):.1f} {'mm' if robot.slides[joint] else 'mrad'}"
         if outputs.still_for.item() > STUCK_TIME:
             return (
                 f"joint {name!r} does not move when it is {size} off, nor does any other: {STUCK}"
             )
         if outputs.measured_velocity[motor] * np.sign(error) > -CREEPING_SPEED:
             return (
-                f"joint {name!r} is blocked, or has touched something, and is {size} off: if "
-                "nothing is in the way, state robot.servo_gain, or raise safety.following_error"
+                f"joint {name!r} is blocked, has touched something, or has a frozen reading, and "
+                f"is {size} off: if not, state robot.servo_gain, or raise safety.following_error"
             )
         takes_velocities = robot.drive.interfaces == ("velocity",)
         return (

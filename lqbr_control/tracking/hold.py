@@ -95,6 +95,7 @@ def hold(
         min_change=seen.bounds.friction[driven],
         is_outside=seen.outside[driven] != 0,
         max_unit_weight=seen.bounds.max_unit_weight[driven],
+        needs_first=True,
         continuing=continuing,
     )
     in_trial = trial.in_trial(kernel, robot, signals, dt) * (1 - request.guided) * (1 - blind)

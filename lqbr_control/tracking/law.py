@@ -82,6 +82,10 @@ class ControlLaw(CompiledRecurrence, ABC):
     def expect_other_readings(self) -> None:
         """The estimate is about to jump, which the monitor must not take for a motion."""
 
+    @abstractmethod
+    def forget_sticking(self) -> None:
+        """What has changed on a joint since it last moved is to count from now on."""
+
     def hold_afresh(self) -> None:
         """Drop the hold's anchor and its load, so that it begins again where the robot is."""
         self.states.holding[:] = False
@@ -140,6 +144,9 @@ class TorqueLaw(ControlLaw):
     def expect_other_readings(self) -> None:
         self.states.watched_for[:] = -SETTLING_TIME
 
+    def forget_sticking(self) -> None:
+        self.states.unmoved_travel[:] = 1.0
+
     def run_while_waiting(self, command_interval: float) -> None:
         """Go toward the mean of the last commands, with no time passing for the rest of the law."""
         self.inputs.command_interval[:] = command_interval
@@ -177,6 +184,7 @@ class ServoLaw(ControlLaw):
         if self._drive.integrates:
             shared["said_to_creep"] = config.robot.servo_creeps
         return shared | {
+            "sags_on_arming": config.robot.adds_gravity is False,
             "period": 1 / config.controller.rate,
             "servo_lowest": lowest.ravel(),
             "servo_highest": highest.ravel(),
@@ -194,6 +202,9 @@ class ServoLaw(ControlLaw):
 
     def expect_other_readings(self) -> None:
         """The model's motion owes nothing to the readings, and restarts when lost ones return."""
+
+    def forget_sticking(self) -> None:
+        self.states.stuck_position[:] = np.inf
 
     def hold_afresh(self) -> None:
         super().hold_afresh()

@@ -45,13 +45,15 @@ def giving_way(
     settled_error = ca.if_else(is_settled, error, kernel.state("settled_error", robot.nu))
     kernel.advance("settled_error", settled_error)
     negligible = NEGLIGIBLE_ERROR * bounds.at_rest
+    is_outside = ca.fabs(settled_error) > OUTSIDE_ERROR * bounds.at_rest + bounds.dynamic
     judged_by = trial.TrialSignals(
         position=signals.position,
         slip=0 * holding,
         # Friction changes a lightly loaded joint's error by a large fraction, but not the norm.
         force=holding * ca.norm_2(holding * settled_error / kernel.inputs["following_tolerance"]),
         min_change=NEGLIGIBLE_ERROR,
-        is_outside=ca.fabs(settled_error) > OUTSIDE_ERROR * bounds.at_rest + bounds.dynamic,
+        is_outside=is_outside,
+        needs_first=1 - ca.mmax(is_outside),  # An outside force has started one already.
         max_unit_weight=signals.max_unit_weight,
         continuing=continuing,
     )

@@ -47,7 +47,7 @@ class ServoMotion(NamedTuple):
     model_acceleration: ca.SX
     inertial_effort: ca.SX  # M a of the model
     is_led: ca.SX  # whether a goal is moving the model
-    creeping_tolerance: ca.SX  # rad, for a velocity drive without integral action
+    slack: ca.SX  # rad that a coarse or a creeping drive may be off besides
     lateness: ca.SX  # s for which joint states have lately been missing
 
 
@@ -104,7 +104,7 @@ def servo_bounds(
     shown = ca.fmax(mean.compliance, ca.fmin(by_sag, max_compliance))
     likely = ca.fmin(ca.mmax(shown * capacity) / capacity, max_compliance)
     compliance = ca.fmax(likely, mean.compliance + deviation.compliance / 2)
-    at_rest = kernel.input("following_tolerance", robot.nu) + motion.creeping_tolerance
+    at_rest = kernel.input("following_tolerance", robot.nu) + motion.slack
     at_rest += 2 * friction * compliance  # Friction may go from one end of its band to the other.
 
     # A delay that passes for lag, and a servo of higher order, err in step with the acceleration.

@@ -13,7 +13,8 @@ can make the loop unstable. Passive joints are fed back as measured.
 import casadi as ca
 
 from lqbr_control.drives import ServoDrive
-from lqbr_control.kernels.signals import all_finite, clip, low_pass
+from lqbr_control.estimation.sensor_checks import COARSEST_RESOLUTION
+from lqbr_control.kernels.signals import all_finite, clip, limited, low_pass
 from lqbr_control.models.robot import Robot
 from lqbr_control.policies.policy import Structure
 from lqbr_control.tracking import dead_reckoning, guards, servo_drift, servo_hold, servo_monitor
@@ -26,6 +27,9 @@ from lqbr_control.tracking.stillness import watch_stillness
 
 FILTER_SPEEDUP = 2.0  # over the monitor of efforts, which needs one more derivative of the readings
 RESTING_SPEED = 0.001  # rad/s of the reference
+MAX_FIRST_STEP = 0.03  # rad or m from the joint to its first setpoint, as the gain may be wrong
+SLACK_COUNTS = 8  # A servo with a coarse encoder has a deadband and friction to match.
+INTERVAL_GROWTH = 1.05  # from one command to the next, of the time over which its step may spread
 LATENESS_BANDWIDTH = 10.0  # rad/s at which a gap in the joint states is forgotten
 
 
@@ -53,9 +57,9 @@ class ServoPath(ControlPath):
         self._observe(effort, acceleration, tool_frame)
         shift = self._learn()
         self._give_way()
-        command = self._command(effort, acceleration, shift)
+        command, cut = self._command(effort, acceleration, shift)
         q, v = self._dynamics.q, self._dynamics.v
-        next_state = ca.vertcat(q + self._dynamics.selection @ shift, v)
+        next_state = ca.vertcat(q + self._dynamics.selection @ (shift + cut), v)
         dead_reckoning.reckon_ahead(self.kernel, next_state, acceleration)
         self._publish(command, effort, all_finite(planned))
         self.model = self._model()
@@ -117,7 +121,8 @@ class ServoPath(ControlPath):
 
         # Without a command, the drive is taken to hold the robot just where it is.
         self._servo_effort = effort - self._drive_gravity
-        self._at_rest = position + prior.compliance * self._servo_effort
+        sag = kernel.input("sags_on_arming") * prior.compliance * self._servo_effort
+        self._at_rest = position + limited(sag, MAX_FIRST_STEP)
         previous = kernel.state("setpoint", nu)
         known = self._is_driven * (1 - restarts * self._drive.integrates)
         stepped = self._drive.setpoint(previous, self._last_command, dt)
@@ -129,6 +134,8 @@ class ServoPath(ControlPath):
         filters = MonitorFilters(kernel, dt, watched, FILTER_SPEEDUP)
         self._watched = watched
         velocity = (position - kernel.state("last_reading", nu)) / dt
+        resolution = self._estimate.resolution[self._driven]
+        count = resolution * (resolution < COARSEST_RESOLUTION)  # once it is known
         kernel.advance("last_reading", position)
         # The filters start from zero, so they see the deflection's change since the restart.
         first_offset = kernel.state("first_offset", nu)
@@ -141,7 +148,7 @@ class ServoPath(ControlPath):
             model_acceleration=filters.second_order("acceleration", acceleration[self._driven]),
             inertial_effort=filters.second_order("inertial", self._inertia @ acceleration),
             is_led=self._is_led,
-            creeping_tolerance=self._creeps * servo_drift.CREEPING_TOLERANCE,
+            slack=self._creeps * servo_drift.CREEPING_TOLERANCE + SLACK_COUNTS * count,
             lateness=kernel.advance("lateness", ca.fmax(lateness, dt - self._period)),
         )
         self._deflection = filters.second_order("deflection", deflection) + first_offset
@@ -231,30 +238,31 @@ class ServoPath(ControlPath):
             )
             self._drift = servo_drift.learn_drift(kernel, evidence)
 
-    def _command(self, effort: ca.SX, acceleration: ca.SX, shift: ca.SX) -> ca.SX:
-        """The command that takes the setpoint along, within the limits on position and speed."""
-        drive, driven, servo = self._drive, self._driven, self._servo
+    def _command(self, effort: ca.SX, acceleration: ca.SX, shift: ca.SX) -> tuple[ca.SX, ca.SX]:
+        """The command that takes the setpoint along, and how far the limits have held that back."""
+        kernel, drive, driven, servo = self.kernel, self._drive, self._driven, self._servo
+        setpoint, period = self._setpoint, self._period
         q, v = self._driven_state
         deflection = drive.deflection(v, self._added_effort, servo.lag, servo.compliance)
         target_rate = v + servo.lag * acceleration[driven] + self._drift
-        command = drive.command(
-            self._setpoint, q + shift + deflection + servo.offset, target_rate, self._period
-        )
+        wanted = drive.command(setpoint, q + shift + deflection + servo.offset, target_rate, period)
+
         # The limits are on the joint, whose setpoint lies beyond it by as much as the servo sags.
         sag = servo.offset + servo.compliance * self._added_effort
+        lower, upper = self._lower[driven] + sag, self._upper[driven] + sag
+        # A gap in the joint states must not be made up for in one step.
+        usual = ca.fmin(self._dt, INTERVAL_GROWTH * ca.fmax(kernel.state("interval"), period))
+        speed = self._velocity_limit[driven]
         command = drive.limited_command(
-            command,
-            self._setpoint,
-            self._lower[driven] + sag,
-            self._upper[driven] + sag,
-            self._velocity_limit[driven],
-            self._dt,
+            wanted, setpoint, lower, upper, speed, kernel.advance("interval", usual)
         )
-        self._still = drive.command(self._setpoint, self._setpoint, 0 * v, self._period)
-        command = ca.if_else(all_finite(command + effort), command, self._still)
+        cut = drive.setpoint(setpoint, command, period) - drive.setpoint(setpoint, wanted, period)
+
+        self._still = drive.command(setpoint, setpoint, 0 * v, period)
+        command = ca.if_else(all_finite(wanted + effort), command, self._still)
         command = ca.if_else(self._source == Source.STANDING, self._standing, command)
         is_sent = self._command_interval > 0
-        return self.kernel.advance("command", ca.if_else(is_sent, command, self._last_command))
+        return kernel.advance("command", ca.if_else(is_sent, command, self._last_command)), cut
 
     def _publish(self, command: ca.SX, effort: ca.SX, policy_is_finite: ca.SX) -> None:
         kernel, dynamics, servo = self.kernel, self._dynamics, self._servo

@@ -87,6 +87,10 @@ class TorquePath(ControlPath):
         wanted = JointGains(*(ca.if_else(follows_plan, *pair) for pair in pairs))
         # That loop would drive a reversed joint away, and pull one whose encoder has slipped.
         trusted = (1 - self._trust.reversed) * (1 - self._trust.jumped[self._driven])
+        # Nothing says from which turn a continuous joint's drive counts, so it is only damped.
+        wanted = wanted._replace(
+            stiffness=wanted.stiffness * ca.DM(~self._robot.wraps[self._driven])
+        )
         return impedance.bounded_gains(self.kernel, self._robot, wanted, trusted)
 
     def _command(self, effort: ca.SX, gains: JointGains) -> ca.SX:

@@ -33,6 +33,7 @@ class TrialSignals(NamedTuple):
     min_change: ca.SX  # of `force`, below which friction or noise could be the cause
     is_outside: ca.SX  # whether `force` is beyond the bounds on model error
     max_unit_weight: ca.SX  # N m/kg: the largest effort of a mass at the tool
+    needs_first: ca.SX | bool  # one flag: whether to start a trial once the robot is braked
     continuing: ca.SX  # whether the joint was held at the last tick too
 
 
@@ -44,7 +45,7 @@ def in_trial(kernel: Recurrence, robot: Robot, signals: TrialSignals, dt: ca.SX)
     # the load is real.
     age = kernel.advance("hold_age", ca.mmax(continuing) * (kernel.state("hold_age") + dt))
     just_braked = kernel.advance("braked", age > BRAKING_TIME) * (1 - kernel.state("braked"))
-    first = just_braked * (1 - kernel.input("load_is_known"))
+    first = signals.needs_first * just_braked * (1 - kernel.input("load_is_known"))
 
     # Another starts when an outside force has come, gone or changed since the last.
     last_force = continuing * kernel.state("trial_force", nu)

@@ -2,17 +2,21 @@
 
 import json
 from collections import deque
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import yaml
-from support.arms import ARMS, TICK, World, arm_named, control_loop, true_robot
+from support.arms import ARMS, TICK, Arm, World, arm_named, control_loop, starter, true_robot
 from support.robots import UR5
 from support.scenarios import configured
 
 from lqbr_control import ConfigError
 from lqbr_control.cli.main import main
+from lqbr_control.config.files import load_robot
+from lqbr_control.config.schema import changed
 from lqbr_control.drives import DRIVES
+from lqbr_control.errors import ModelError
 from lqbr_control.workflows.lockstep import Lockstep
 
 SERVO_MODES = ["position", "velocity"]
@@ -172,6 +176,65 @@ def test_joint_states_that_come_late_in_a_fast_move_raise_no_alarm(mode):
     world.run(1.0)
     assert not world.faults
     np.testing.assert_allclose(world.q, goal, atol=0.003)
+
+
+@pytest.mark.parametrize("mode", ["impedance", *SERVO_MODES])
+def test_an_arm_that_another_has_moved_while_disarmed_is_armed_where_it_is(mode):
+    first = World(arm_with(mode))
+    first.start()
+    first.loop.disarm()
+    first.run(1.5)
+    assert first.loop.mode == "disarmed"
+    time, start = first.plant.time, first.q
+    for fraction in np.linspace(0, 1, 1500):
+        first.loop.step(time, start + 0.2 * fraction**2 * (3 - 2 * fraction))
+        time += TICK
+    moved = World(first.arm, loop=first.loop, start=start + 0.2)
+    moved.plant.ticks = round(time / TICK)
+    assert moved.start(1.0).travel < 0.003
+    assert not moved.faults
+
+
+def test_a_position_command_makes_up_for_lost_readings_within_the_speed_limit():
+    joints = LaggingJoints(arm_with("position"), settings={"limits.velocity": 0.5})
+    joints.run(0.1)
+    joints.loop.arm()
+    joints.loop.go_to(goal := joints.q + 0.3)
+    joints.run(0.8)
+    for _ in range(30):
+        joints.move(joints.loop.step(joints.time, None).position)
+    commands = [joints.sent[-1]]
+    for _ in range(2000):
+        joints.run(TICK)
+        commands.append(joints.sent[-1])
+    assert np.abs(np.diff(commands, axis=0)).max() < 1.06 * 0.5 * TICK
+    np.testing.assert_allclose(joints.q, goal, atol=0.003)
+    assert not joints.loop.faults
+
+
+def test_a_gain_in_the_wrong_units_is_refused():
+    with pytest.raises(ModelError, match="N m/rad"):
+        control_loop(arm_with("position"), {"robot.servo_gain": 4000 * np.pi / 180})
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("mode", SERVO_MODES)
+def test_a_hobby_servo_with_a_coarse_encoder_raises_no_alarm(mode, third_party_robots):
+    arm = Arm(third_party_robots / "so100.urdf", "gripper", (0, 1.2, -1.2, 0, 0), (), (0.028,) * 5)
+    truth = {"servo_gain": 17, "servo_lag": 0.04, "resolution": np.pi / 2048, "friction": 0.08}
+    config = changed(
+        starter(replace(arm, drive=mode)),
+        {"controller.rate": 50, "robot.rotor_inertia": 0.028, "simulation.start": arm.pose}
+        | {f"simulation.{key}": value for key, value in truth.items()}
+        | {"simulation.sends_velocity": False},
+    )
+    loop = Lockstep(load_robot(config), config, hardware=True)
+    loop.run(0.2)
+    loop.control.arm()
+    for goal in arm.pose + np.random.default_rng(0).uniform(-0.3, 0.3, (6, 5)):
+        loop.control.go_to(goal)
+        assert not loop.run(4.0).faults
+        np.testing.assert_allclose(loop.plant.position, goal, atol=0.01)
 
 
 def test_an_impedance_command_that_stands_for_ever_stops_a_moving_arm_and_resists_a_push():

@@ -44,7 +44,7 @@ class ControllerNode(LqbrNode):
         self.controller = controller = build_controller(self.robot, self.config, self.simulated)
         # The latch outlives a deactivation, and so does the last command, in the drive.
         if (last := self._standing.get(self._drive)) is not None and last.driven:
-            controller.adopt_command(last.command)
+            controller.inherit_command(last)
         self._standing = {self._drive: controller.report}
         if self._emergency_stopped:
             controller.emergency_stop()
