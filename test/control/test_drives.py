@@ -93,6 +93,7 @@ def test_an_unstated_lag_is_learned_and_its_error_is_cut_fivefold(mode):
     np.testing.assert_allclose(ours.loop.estimates["servo_lag"], 0.038, atol=0.004)
 
 
+@pytest.mark.long
 def test_so_it_is_on_a_servo_that_sags_under_the_arm_and_an_undeclared_load():
     arm = arm_with("position")
     truth = {"servo_lag": 0.03, "delay": 0.008, "payload_mass": 2.0}
@@ -112,6 +113,7 @@ def test_so_it_is_on_a_servo_that_sags_under_the_arm_and_an_undeclared_load():
 
 @pytest.mark.parametrize("mode", SERVO_MODES)
 @pytest.mark.parametrize(("lag", "delay"), [(0.0005, 0.0), (0.12, 0.02)], ids=["quick", "slow"])
+@pytest.mark.long
 def test_a_servo_far_from_the_guess_is_moved_and_let_go_with_no_fault(mode, lag, delay):
     arm = arm_with(mode)
     joints = LaggingJoints(arm, lag, delay, {"goal.speed": 1.0})
@@ -132,6 +134,7 @@ def test_a_servo_far_from_the_guess_is_moved_and_let_go_with_no_fault(mode, lag,
     ("mode", "deflection"),
     [("position", 0.002), ("position", 0.12), ("velocity", 0.002), ("velocity", 0.05)],
 )
+@pytest.mark.long
 def test_brisk_moves_raise_no_alarm_whatever_the_unstated_gain(mode, deflection):
     arm = arm_with(mode)
     gain = true_robot(arm)[1].capacity / deflection
@@ -145,6 +148,7 @@ def test_brisk_moves_raise_no_alarm_whatever_the_unstated_gain(mode, deflection)
     assert not world.faults
 
 
+@pytest.mark.long
 def test_a_velocity_drive_without_integral_action_still_carries_a_load_to_its_goal():
     arm = arm_with("velocity")
     loop = control_loop(arm, {"goal.speed": 0.5})
@@ -164,6 +168,7 @@ def test_a_velocity_drive_without_integral_action_still_carries_a_load_to_its_go
 
 
 @pytest.mark.parametrize("mode", SERVO_MODES)
+@pytest.mark.long
 def test_joint_states_that_come_late_in_a_fast_move_raise_no_alarm(mode):
     world = World(arm_with(mode), {"goal.speed": 1.0}, drop_rate=0.2)
     world.start(1.5)

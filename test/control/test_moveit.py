@@ -114,7 +114,7 @@ def path_error(trace, timed):
 
 
 def armed(case, drive="effort"):
-    world = World(replace(case.arm, drive=drive), {"robot.rotor_inertia": None})
+    world = World(replace(case.arm, drive=drive), {"robot.rotor_inertia": None}, servo_lag=0.02)
     world.start()
     return world
 
