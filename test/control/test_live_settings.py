@@ -65,7 +65,6 @@ CHANGES = {
     "limits.velocity": 0.05,
     "limits.lower": 0.25,
     "limits.upper": 0.15,
-    "limits.stiffness": (0.1, {"drive.mode": "impedance"}),
     "limits.damping": (0.01, {"drive.mode": "impedance"}),
     "controller.rate": 500,
     "controller.state_timeout": 0.005,
@@ -83,8 +82,8 @@ CHANGES = {
     "estimator.acceleration_noise": 50,
     "estimator.disturbance_bandwidth": 0,
 }
-# These have tests of their own, below and in test/mpc/test_tasks.py.
-BELOW = {"goal.frame_orientation", "tasks.hand.orientation", "watchdog.timeout"}
+# These have tests of their own, below, in test_drives.py and in test/mpc/test_tasks.py.
+BELOW = {"goal.frame_orientation", "tasks.hand.orientation", "watchdog.timeout", "limits.stiffness"}
 
 
 def flat(values):
