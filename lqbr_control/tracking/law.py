@@ -15,8 +15,8 @@ from lqbr_control.models.robot import Robot, per_joint
 from lqbr_control.policies.policy import Structure
 from lqbr_control.tracking.control_path import ControlPath, LawChecks
 from lqbr_control.tracking.model_error import model_error_inputs
-from lqbr_control.tracking.servo_observer import servo_ranges
-from lqbr_control.tracking.servo_path import ServoPath
+from lqbr_control.tracking.servo.observer import servo_ranges
+from lqbr_control.tracking.servo.path import ServoPath
 from lqbr_control.tracking.torque_path import TorquePath
 
 SETTLING_TIME = 0.02  # s that the estimator takes to settle on other readings

@@ -14,7 +14,7 @@ from lqbr_control.kernels.recurrence import Recurrence
 from lqbr_control.kernels.signals import clip, limited, low_pass
 from lqbr_control.models.robot import Robot
 from lqbr_control.tracking.model_error import FRICTION_FRACTION, UNKNOWN_PAYLOAD_FRACTION
-from lqbr_control.tracking.servo_observer import ServoEstimate
+from lqbr_control.tracking.servo.observer import ServoObserver
 
 TIMING_ERROR = 0.004  # s by which a command or a reading may come late
 EFFORT_ERROR = 0.5  # of the effort that accelerates the model, since rotors are often guessed
@@ -51,6 +51,15 @@ class ServoMotion(NamedTuple):
     lateness: ca.SX  # s for which joint states have lately been missing
 
 
+class ServoLoad(NamedTuple):
+    """What the servos carry."""
+
+    weight: ca.SX  # the effort that holds the robot up, less any that the drive adds
+    unit_weight: ca.SX  # the effort that holds up 1 kg at the tool
+    carried_offset: ca.SX  # rad that the integral action has added for good since arming
+    sagging: ca.SX  # from `sagging_allowance`
+
+
 class ServoBounds(NamedTuple):
     """The following errors that are no sign of contact, in rad or m."""
 
@@ -78,55 +87,38 @@ def sagging_allowance(kernel: Recurrence, watched: ca.SX, dt: ca.SX) -> ca.SX:
 
 
 def servo_bounds(
-    kernel: Recurrence,
-    robot: Robot,
-    servo: tuple[ServoEstimate, ServoEstimate],
-    motion: ServoMotion,
-    weights: tuple[ca.SX, ca.SX],
-    sagging: ca.SX,
-    dt: ca.SX,
+    kernel: Recurrence, robot: Robot, observer: ServoObserver, motion: ServoMotion, load: ServoLoad
 ) -> ServoBounds:
-    """`servo` is the mean and the deviation. `weights` are the efforts that hold up the robot, less
-    any that the drive adds, and 1 kg at its tool.
-    """
-    weight, unit_weight = weights
-    (mean, deviation), capacity = servo, ca.DM(robot.capacity)
-    payload = kernel.input("heaviest_payload") * unit_weight
+    """The sum of the allowances that docs/drives.md lists."""
+    mean, deviation, capacity = observer.prior, observer.deviation, ca.DM(robot.capacity)
+    payload = kernel.input("heaviest_payload") * load.unit_weight
     payload = limited(payload, UNKNOWN_PAYLOAD_FRACTION * capacity)
-    max_weight = ca.fabs(weight) + ca.fabs(payload)
+    max_weight = ca.fabs(load.weight) + ca.fabs(payload)
     friction = FRICTION_FRACTION * capacity + robot.friction[robot.actuated]
 
     # Until a joint has moved, only its sag on arming and the other joints show that it is soft.
-    max_compliance = kernel.inputs["servo_highest"][:, -1]
-    by_sag = ca.fabs(kernel.states["carried_offset"]) / (max_weight + friction)
-    by_sag = ca.if_else(sagging > SAGGED, by_sag, kernel.state("compliance_by_sag", robot.nu))
+    max_compliance = observer.max_compliance
+    by_sag = ca.fabs(load.carried_offset) / (max_weight + friction)
+    by_sag = ca.if_else(load.sagging > SAGGED, by_sag, kernel.state("compliance_by_sag", robot.nu))
     kernel.advance("compliance_by_sag", by_sag)
     shown = ca.fmax(mean.compliance, ca.fmin(by_sag, max_compliance))
     likely = ca.fmin(ca.mmax(shown * capacity) / capacity, max_compliance)
     compliance = ca.fmax(likely, mean.compliance + deviation.compliance / 2)
-    at_rest = kernel.input("following_tolerance", robot.nu) + motion.slack
-    at_rest += 2 * friction * compliance  # Friction may go from one end of its band to the other.
 
-    # A delay that passes for lag, and a servo of higher order, err in step with the acceleration.
-    total_lag = mean.lag + deviation.lag + robot.dynamics.parameters["loop_delay"]
-    timing = (TIMING_ERROR + motion.lateness) * ca.fabs(motion.model_velocity)
-    timing += total_lag**2 / 2 * ca.fabs(motion.model_acceleration)
-    moving = ca.fmin(ca.mmax(ca.fabs(motion.model_velocity)) / FULL_SPEED, 1)
-    effort_error = EFFORT_ERROR * ca.fabs(motion.inertial_effort) + moving * MOVING_ERROR * capacity
-    unlearned = ca.fabs(motion.inertial_effort) + moving * effort_error / 2
-    dynamic = timing + likely * effort_error + SIGNIFICANCE * deviation.compliance * unlearned
-    lingering = low_pass(kernel.state("dynamic_bound", robot.nu), 0, RINGING_BANDWIDTH, dt)
-    dynamic = kernel.advance("dynamic_bound", ca.fmax(motion.is_led * dynamic, lingering))
+    tolerance = kernel.input("following_tolerance", robot.nu)
+    # Friction may go from one end of its band to the other.
+    at_rest = tolerance + motion.slack + 2 * friction * compliance
+    dynamic, noise = _motion_allowance(kernel, robot, observer, motion, likely)
     unlearned_lag = motion.is_led * SIGNIFICANCE * deviation.lag * ca.fabs(motion.velocity)
     symmetric = at_rest + dynamic + unlearned_lag
     symmetric *= ca.DM(np.where(robot.unguarded[robot.actuated], SWINGING_FACTOR, 1.0))
     # A servo that has been seen to sag gets twice as long for it.
-    softness = ca.fmax(sagging * SAGGING_OVERSHOOT * max_compliance, sagging**0.25 * shown)
-    symmetric += softness * max_weight
+    may_sag = load.sagging * SAGGING_OVERSHOOT * max_compliance
+    symmetric += ca.fmax(may_sag, load.sagging**0.25 * shown) * max_weight
 
     # A payload may be picked up, and what has been carried may be put down.
     picked_up = likely * payload
-    put_down = -clip(kernel.states["carried_offset"], ca.fmin(picked_up, 0), ca.fmax(picked_up, 0))
+    put_down = -clip(load.carried_offset, ca.fmin(picked_up, 0), ca.fmax(picked_up, 0))
     return ServoBounds(
         lower=ca.fmin(picked_up, put_down) - symmetric,
         upper=ca.fmax(picked_up, put_down) + symmetric,
@@ -134,9 +126,34 @@ def servo_bounds(
         at_rest=at_rest,
         unproven=2 * friction * (compliance - likely),
         dynamic=dynamic,
-        noise=(kernel.inputs["following_tolerance"] + timing + mean.compliance * effort_error) / 2,
+        noise=(tolerance + noise) / 2,
         compliance=compliance,
     )
+
+
+def _motion_allowance(
+    kernel: Recurrence,
+    robot: Robot,
+    observer: ServoObserver,
+    motion: ServoMotion,
+    likely_compliance: ca.SX,
+) -> tuple[ca.SX, ca.SX]:
+    """The error that a motion may cause, and the part of it that no learning would remove."""
+    mean, deviation = observer.prior, observer.deviation
+    # A delay that passes for lag, and a servo of higher order, err in step with the acceleration.
+    total_lag = mean.lag + deviation.lag + robot.dynamics.parameters["loop_delay"]
+    timing = (TIMING_ERROR + motion.lateness) * ca.fabs(motion.model_velocity)
+    timing += total_lag**2 / 2 * ca.fabs(motion.model_acceleration)
+
+    inertial = ca.fabs(motion.inertial_effort)
+    moving = ca.fmin(ca.mmax(ca.fabs(motion.model_velocity)) / FULL_SPEED, 1)
+    effort_error = EFFORT_ERROR * inertial + moving * MOVING_ERROR * ca.DM(robot.capacity)
+    unlearned = SIGNIFICANCE * deviation.compliance * (inertial + moving * effort_error / 2)
+    allowance = motion.is_led * (timing + likely_compliance * effort_error + unlearned)
+    last = kernel.state("dynamic_bound", robot.nu)
+    lingering = low_pass(last, 0, RINGING_BANDWIDTH, kernel.inputs["dt"])
+    allowance = kernel.advance("dynamic_bound", ca.fmax(allowance, lingering))
+    return allowance, timing + mean.compliance * effort_error
 
 
 def watch_pace(kernel: Recurrence, motion: ServoMotion) -> Pace:

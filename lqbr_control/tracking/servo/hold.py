@@ -1,8 +1,8 @@
 """How a position or velocity drive gives way in the hold, so that a contact's force fades.
 
-During a trial (see trial.py), the setpoint is drawn toward the joint. That motion disturbs the
-following error, by the servo's lag and by friction. So the trial is judged only by errors that were
-measured after a pause, or else a load would be let down bit by bit. Every vector is (nu,).
+During a trial (see tracking/trial.py), the setpoint is drawn toward the joint. That motion disturbs
+the following error, by the servo's lag and by friction. So the trial is judged only by errors that
+were measured after a pause, or else a load would be let down bit by bit. Every vector is (nu,).
 """
 
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from lqbr_control.kernels.recurrence import Recurrence
 from lqbr_control.kernels.signals import limited
 from lqbr_control.models.robot import Robot
 from lqbr_control.tracking import trial
-from lqbr_control.tracking.servo_monitor import ServoBounds
+from lqbr_control.tracking.servo.monitor import ServoBounds
 
 BANDWIDTH = 20.0  # rad/s at which a trial lets the following error go
 MAX_SPEED = 0.3  # rad/s of the setpoint

@@ -60,6 +60,7 @@ class ServoObserver:
         # The columns are the lag and the compliance.
         self._lowest = kernel.input("servo_lowest", nu, 2)
         self._highest = kernel.input("servo_highest", nu, 2)
+        _, self.max_compliance = ca.horzsplit(self._highest)
 
         # The states hold the differences from the start, so that their reset is a fresh filter.
         zeros = ca.SX.zeros(nu)

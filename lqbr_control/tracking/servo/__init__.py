@@ -1,0 +1,1 @@
+"""The control law for a position or velocity drive. docs/drives.md explains it."""
