@@ -16,6 +16,9 @@ CASES = {
     "tilted, at 250 Hz": ("furuta", {"robot.gravity": [2.0, 0.0, -9.0], "controller.rate": 250}),
     "rotors and friction": ("arm", CARRIED),
     "falling": ("arm", {}),
+    "position drive, at 250 Hz": ("arm", {"drive.mode": "position", "controller.rate": 250}),
+    "velocity drive": ("cartpole", {"drive.mode": "velocity"}),
+    "impedance drive": ("arm", CARRIED | {"drive.mode": "impedance"}),
     "heavier link": ("arm", CARRIED | {"robot.links": ["link5"], "simulation.link_mass": 1.4}),
     "payload picked up and dropped": (
         "arm_payload",
@@ -24,13 +27,26 @@ CASES = {
 }
 
 
+def swaying_command(robot, start, time):
+    wave, each = np.sin(20 * time), np.ones(robot.nu)
+    fields = {
+        "effort": 0.1 * robot.effort_limit * wave,
+        "position": start + 0.05 * np.sin(10 * time) ** 2,
+        "velocity": 0.5 * wave * each,
+        "stiffness": 20 * each,
+        "damping": each,
+    }
+    return np.concatenate([fields[interface] for interface in robot.drive.interfaces])
+
+
 def positions(plant, seconds=0.3):
     rows = []
     with contextlib.closing(plant):
         for _ in range(20):  # braked
             plant.step()
+        start = plant.position[plant.robot.actuated]
         while plant.time < seconds:
-            plant.command = 0.1 * plant.robot.effort_limit * np.sin(20 * plant.time)
+            plant.command = swaying_command(plant.robot, start, plant.time)
             plant.step()
             rows.append(plant.position.copy())
     return np.array(rows)
